@@ -1,0 +1,141 @@
+//! Threadle's config file: the only place where agents, commands and keys are granted.
+//!
+//! A [`Config`] that loaded is whole: every key is known and every name in it resolves. It holds
+//! the names of environment variables, never their values. Each section has a `read` function,
+//! which [`Config::parse`] calls.
+
+mod agent;
+mod error;
+mod limits;
+mod notify;
+mod provider;
+mod retry;
+mod roster;
+mod server;
+mod table;
+mod token;
+mod value;
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use agent::{Agent, AgentKind, Command, Llm};
+pub use error::{AgentError, ConfigError};
+pub use limits::Limits;
+pub use notify::Notify;
+pub use provider::{Api, Provider};
+pub use retry::Retry;
+pub use roster::REHEARSAL;
+use roster::Roster;
+pub use server::{Server, Services, Store, Telemetry, Tls};
+use table::{Source, Table};
+pub use token::{Scope, Token};
+
+const SECTIONS: &[&str] = &[
+    "default_agent",
+    "providers",
+    "agents",
+    "workflows",
+    "limits",
+    "server",
+    "services",
+    "store",
+    "notify",
+    "telemetry",
+    "tokens",
+];
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// The data folder, absolute. It may not exist yet.
+    pub data: PathBuf,
+    /// The config file, absolute. It may not exist.
+    pub file: PathBuf,
+    pub default_agent: Option<String>,
+    pub limits: Limits,
+    pub server: Server,
+    pub services: Services,
+    pub store: Store,
+    pub notify: Notify,
+    pub telemetry: Telemetry,
+    pub tokens: Vec<Token>,
+    roster: Roster,
+}
+
+impl Config {
+    /// Reads the config file. `None` stands for the user's own config file or data folder.
+    ///
+    /// A missing default file is an empty config; a missing named file is an error.
+    pub fn load(file: Option<&Path>, data: Option<&Path>) -> Result<Self, ConfigError> {
+        let path = given_or(file, dirs::config_dir(), "threadle/config.toml", "--config")?;
+        let data = given_or(data, dirs::data_dir(), "threadle", "--data")?;
+        let text = match std::fs::read_to_string(&path) {
+            Ok(text) => text,
+            Err(error) if error.kind() == ErrorKind::NotFound && file.is_none() => String::new(),
+            Err(cause) => return Err(ConfigError::Unreadable { file: path, cause }),
+        };
+        Self::parse(&text, &path, data)
+    }
+
+    /// Reads `text` as if it were the content of `file`.
+    pub fn parse(text: &str, file: &Path, data: PathBuf) -> Result<Self, ConfigError> {
+        let file = absolute(file)?;
+        let source = Source { text, file: &file };
+        let document = source.parse()?;
+        let root = Table::root(&source, &document).only(SECTIONS)?;
+        let limits = Limits::read(root.table("limits")?)?;
+        let roster = Roster::read(&root, limits.turn_time)?;
+        Ok(Self {
+            data: absolute(&data)?,
+            default_agent: root.get("default_agent", |name| roster.reference(name))?,
+            limits,
+            server: Server::read(root.table("server")?)?,
+            services: Services::read(root.table("services")?)?,
+            store: Store::read(root.table("store")?)?,
+            notify: Notify::read(root.table("notify")?)?,
+            telemetry: Telemetry::read(root.table("telemetry")?)?,
+            tokens: Token::read_all(root.table("tokens")?)?,
+            roster,
+            file: file.clone(),
+        })
+    }
+
+    /// Finds an agent: a configured name, else `rehearsal`, else the most specific worker
+    /// pattern, else `PROVIDER/MODEL` with default settings.
+    pub fn agent(&self, name: &str) -> Result<Arc<Agent>, AgentError> {
+        self.roster.agent(name)
+    }
+
+    /// Names the agent for a role: the one chosen, else the role's binding, else the default.
+    pub fn agent_for<'a>(
+        &'a self,
+        chosen: Option<&'a str>,
+        workflow: &str,
+        role: &str,
+    ) -> Result<&'a str, AgentError> {
+        chosen
+            .or_else(|| self.roster.binding(workflow, role))
+            .or(self.default_agent.as_deref())
+            .ok_or_else(|| AgentError::NotChosen {
+                role: role.to_owned(),
+                file: self.file.clone(),
+                choices: self.roster.choices(),
+            })
+    }
+}
+
+fn given_or(
+    given: Option<&Path>,
+    user_folder: Option<PathBuf>,
+    name: &str,
+    flag: &'static str,
+) -> Result<PathBuf, ConfigError> {
+    // A relative HOME would let the current directory supply the config.
+    let default = user_folder.filter(|folder| folder.is_absolute()).map(|folder| folder.join(name));
+    absolute(given.or(default.as_deref()).ok_or(ConfigError::NoHome { flag })?)
+}
+
+fn absolute(path: &Path) -> Result<PathBuf, ConfigError> {
+    std::path::absolute(path).map_err(|cause| ConfigError::BadPath { path: path.to_owned(), cause })
+}

@@ -1,0 +1,108 @@
+//! The sections that describe a deployment: `[server]`, `[services]`, `[store]` and `[telemetry]`.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::table::{Result, Table};
+use crate::value::Value;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Server {
+    pub listen: Option<SocketAddr>,
+    /// The folder inside which a remote caller's working directory must lie.
+    pub workspace: Option<PathBuf>,
+    /// More folders in which threads may work.
+    pub roots: Vec<PathBuf>,
+    pub tls: Option<Tls>,
+    /// A service mesh provides TLS.
+    pub mesh: bool,
+    /// How long a stopping server waits for work in flight.
+    pub grace: Duration,
+    /// A worker that is silent for three of these is dead.
+    pub worker_heartbeat: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tls {
+    pub cert: PathBuf,
+    pub key: PathBuf,
+}
+
+/// Where binaries that run apart find each other.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Services {
+    pub step: String,
+    pub gateway: String,
+    /// The certificate authority that signed the services' certificates.
+    pub ca: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Store {
+    /// Always `None`: SQLite in the data folder is the only store.
+    pub url: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Telemetry {
+    pub otlp_endpoint: Option<String>,
+}
+
+impl Server {
+    pub(crate) fn read(table: Table<'_>) -> Result<Self> {
+        let keys = ["listen", "workspace", "roots", "tls", "mesh", "grace", "worker_heartbeat"];
+        let table = table.only(&keys)?;
+        let listen = table.get("listen", |value| {
+            value.expect(value.decode(), "an IP address and a port, such as \"127.0.0.1:7460\"")
+        })?;
+        let heartbeat = table.get("worker_heartbeat", Value::duration)?;
+        Ok(Self {
+            listen,
+            workspace: table.get("workspace", Value::path)?,
+            roots: table.get("roots", |roots| roots.list(Value::path))?.unwrap_or_default(),
+            tls: table.get("tls", |tls| Tls::read(tls.table()?))?,
+            mesh: table.get("mesh", Value::boolean)?.unwrap_or(false),
+            grace: table.get("grace", Value::duration_or_zero)?.unwrap_or(Duration::from_secs(20)),
+            worker_heartbeat: heartbeat.unwrap_or(Duration::from_secs(5)),
+        })
+    }
+}
+
+impl Tls {
+    fn read(table: Table<'_>) -> Result<Self> {
+        let table = table.only(&["cert", "key"])?;
+        Ok(Self {
+            cert: table.require("cert", Value::path)?,
+            key: table.require("key", Value::path)?,
+        })
+    }
+}
+
+impl Services {
+    pub(crate) fn read(table: Table<'_>) -> Result<Self> {
+        let table = table.only(&["step", "gateway", "ca"])?;
+        let loopback = |port: u16| format!("http://127.0.0.1:{port}");
+        Ok(Self {
+            step: table.get("step", Value::url)?.unwrap_or_else(|| loopback(7462)),
+            gateway: table.get("gateway", Value::url)?.unwrap_or_else(|| loopback(7463)),
+            ca: table.get("ca", Value::path)?,
+        })
+    }
+}
+
+impl Store {
+    pub(crate) fn read(table: Table<'_>) -> Result<Self> {
+        let problem = "cannot be used: this version keeps records only in SQLite, in the data \
+                       folder; remove the key, and choose the folder with --data";
+        Ok(Self { url: table.only(&["url"])?.get("url", |url| Err(url.error(problem)))? })
+    }
+}
+
+impl Telemetry {
+    pub(crate) fn read(table: Table<'_>) -> Result<Self> {
+        Ok(Self {
+            otlp_endpoint: table.only(&["otlp_endpoint"])?.get("otlp_endpoint", Value::url)?,
+        })
+    }
+}
