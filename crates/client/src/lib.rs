@@ -1,0 +1,6 @@
+//! The Rust SDK for Threadle.
+
+mod transport;
+
+pub use threadle_proto::{Problem, pb};
+pub use transport::{Endpoint, Transport};

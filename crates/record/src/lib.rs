@@ -1,0 +1,21 @@
+//! Ids, the canonical encoding, steps and messages. Nothing here does I/O or reads a clock.
+//!
+//! `docs/storage.md` specifies the encoding. Stored records must open in every later release, so
+//! a record type only ever gains fields at its end, and an enum only gains variants.
+
+pub mod canonical;
+mod id;
+mod message;
+mod object;
+mod quote;
+mod step;
+pub mod thread;
+
+pub use id::{IdError, IdPrefix, ObjectId, SessionId, ThreadId, TurnId};
+pub use message::{Message, Part, Reasoning, Speaker, ToolCall, ToolResult, Usage};
+pub use object::{Object, Origin, SourceFile, Turn, WorkflowSource};
+pub use quote::{Field, Quotable, Quote, link_quotes};
+pub use step::{RoleSession, Step};
+
+/// Milliseconds since the Unix epoch.
+pub type Millis = u64;

@@ -1,0 +1,108 @@
+//! The one form in which every kind of agent's conversation is recorded.
+
+use std::ops::AddAssign;
+
+use crate::{Quote, canonical};
+
+canonical! {
+    /// Who a message is from.
+    #[derive(Copy, Default)]
+    pub enum Speaker {
+        #[default]
+        User = 0,
+        Assistant = 1,
+        System = 2,
+        Tool = 3,
+    }
+}
+
+canonical! {
+    pub struct Message {
+        pub speaker: Speaker,
+        pub parts: Vec<Part>,
+        /// The agent was stopped, or failed, before it finished this message.
+        pub interrupted: bool,
+    }
+}
+
+canonical! {
+    pub enum Part {
+        Text(String) = 0,
+        /// Text that is stored elsewhere. Reading a session replaces it with that text.
+        Quote(Quote) = 1,
+        Reasoning(Reasoning) = 2,
+        ToolCall(ToolCall) = 3,
+        ToolResult(ToolResult) = 4,
+    }
+}
+
+canonical! {
+    /// A model's reasoning. Providers check signed blocks, so they are replayed exactly.
+    pub struct Reasoning {
+        pub text: String,
+        pub signature: String,
+        /// Opaque data that the provider sent in place of the text.
+        pub redacted: String,
+    }
+}
+
+canonical! {
+    pub struct ToolCall {
+        pub id: String,
+        pub name: String,
+        /// JSON text, as the model wrote it.
+        pub arguments: String,
+    }
+}
+
+canonical! {
+    pub struct ToolResult {
+        pub call_id: String,
+        pub text: String,
+        pub is_error: bool,
+    }
+}
+
+canonical! {
+    #[derive(Copy)]
+    pub struct Usage {
+        /// Every token that the model read, cached or not.
+        pub input_tokens: u64,
+        pub output_tokens: u64,
+        /// The part of `input_tokens` that came from the provider's cache.
+        pub cached_tokens: u64,
+    }
+}
+
+impl Message {
+    pub fn new(speaker: Speaker, text: impl Into<String>) -> Self {
+        Self::of(speaker, vec![Part::Text(text.into())])
+    }
+
+    pub fn of(speaker: Speaker, parts: Vec<Part>) -> Self {
+        Self { speaker, parts, interrupted: false }
+    }
+
+    /// The text parts, joined.
+    pub fn text(&self) -> String {
+        let texts = self.parts.iter().filter_map(|part| match part {
+            Part::Text(text) => Some(text.as_str()),
+            _ => None,
+        });
+        texts.collect()
+    }
+}
+
+impl Usage {
+    pub fn total(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+        self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
+    }
+}

@@ -1,0 +1,142 @@
+//! A thread's ref: the one mutable record of a thread, and the entries of its logs.
+
+use crate::{Millis, ObjectId, ThreadId, Usage, canonical};
+
+canonical! {
+    pub struct Thread {
+        pub id: ThreadId,
+        pub origin: ObjectId,
+        pub head: Option<ObjectId>,
+        pub step_count: u32,
+        /// What the thread is when nothing runs it, which is also what a crash leaves.
+        pub rest: Rest,
+        /// Why it is suspended.
+        pub reason: String,
+        /// A role, `$END`, or empty once it has ended.
+        pub next_role: String,
+        pub run: Option<Run>,
+        /// What `resume` asked of the next step.
+        pub resumption: Resumption,
+        /// A [`Turn`](crate::Turn) that failed or was stopped since the head step.
+        pub unfinished: Option<ObjectId>,
+        pub usage: Usage,
+        pub workflow_name: String,
+        pub workflow: ObjectId,
+        pub title: String,
+        pub agent: String,
+        pub cwd: String,
+        pub labels: Vec<(String, String)>,
+        pub forked_from: Option<ObjectId>,
+        /// The hash of the request that created it.
+        pub fingerprint: u64,
+        pub created_at: Millis,
+        pub updated_at: Millis,
+        /// How many inbox entries have been acted on.
+        pub inbox_cursor: u64,
+    }
+}
+
+canonical! {
+    #[derive(Copy, Default)]
+    pub enum Rest {
+        #[default]
+        Idle = 0,
+        Suspended = 1,
+        Ended = 2,
+        Cancelled = 3,
+    }
+}
+
+canonical! {
+    pub struct Resumption {
+        /// Take the `$START.resume` edge.
+        pub restart: bool,
+        /// Text objects with extra instructions, oldest first.
+        pub notes: Vec<ObjectId>,
+        pub fresh_session: bool,
+    }
+}
+
+canonical! {
+    /// A request to advance the thread, and how far it has got.
+    pub struct Run {
+        pub request: Request,
+        /// For a poke, a text object with the instruction.
+        pub poke: Option<ObjectId>,
+        pub agent: String,
+        pub until_role: String,
+        /// Go idle after this many steps.
+        pub count: Option<u32>,
+        pub max_steps: u32,
+        pub max_tokens: Option<u64>,
+        pub max_time: Option<Millis>,
+        pub started_at: Millis,
+        /// The number of the event before the run's first.
+        pub cursor: u64,
+        pub steps: u32,
+        pub tokens: u64,
+        /// How often the current turn has failed for a transient cause.
+        pub failures: u32,
+        pub wait: Option<Wait>,
+        /// Go idle after the current step.
+        pub pausing: bool,
+    }
+}
+
+canonical! {
+    /// Identifies a call that changes state.
+    pub struct Request {
+        pub id: String,
+        /// A hash of what was asked, to tell a retry from another use of the id.
+        pub fingerprint: u64,
+    }
+}
+
+canonical! {
+    pub struct Wait {
+        pub waiting_for: String,
+        pub reason: String,
+        /// Absent if only an inbox entry ends the wait.
+        pub until: Option<Millis>,
+        /// The gateway's ref for the parked turn, if it has one.
+        pub turn: String,
+    }
+}
+
+canonical! {
+    pub enum Event {
+        StepMade(ObjectId) = 0,
+        StateChanged(StateChange) = 1,
+    }
+}
+
+canonical! {
+    pub struct StateChange {
+        /// Absent while the thread is running.
+        pub rest: Option<Rest>,
+        pub reason: String,
+        pub waiting_for: String,
+        pub at: Millis,
+        /// Keeps an attempt that did not finish readable after the thread has moved on.
+        pub unfinished: Option<ObjectId>,
+    }
+}
+
+canonical! {
+    /// An inbox entry. Those for a run name its request id, so a late one cannot hit the next run.
+    pub enum Mail {
+        /// What a parked turn was waiting for has happened.
+        Wake = 0,
+        Pause(String) = 1,
+        Stop(String) = 2,
+        Cancel(String) = 3,
+    }
+}
+
+impl Thread {
+    pub const REF_PREFIX: &str = "thread/";
+
+    pub fn ref_name(id: ThreadId) -> String {
+        format!("{}{id}", Self::REF_PREFIX)
+    }
+}
