@@ -1,0 +1,150 @@
+//! Clients for OpenAI-compatible and Anthropic model endpoints.
+//!
+//! [`Models::complete`] sends any recorded history in a form that the provider accepts, and
+//! returns the reply as a recorded message. It never waits to retry: it says whether a failure is
+//! worth retrying, and the caller keeps that wait durable. No error holds the key.
+
+mod anthropic;
+mod draft;
+mod error;
+mod history;
+mod openai;
+mod receive;
+mod schema;
+mod sse;
+mod transport;
+
+use std::collections::HashSet;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use threadle_config::{Api, Llm};
+use threadle_record::{Message, Usage};
+
+use draft::Draft;
+pub use error::ModelError;
+use transport::{Endpoint, Transport};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a> {
+    /// The whole system prompt. [`Llm::system`] is not added to it.
+    pub system: &'a str,
+    /// The history, with quotes expanded. System messages in it are skipped.
+    pub messages: &'a [&'a Message],
+    pub tools: &'a [Tool],
+    /// Asks for a reply whose text is JSON of this shape. Providers enforce only part of a
+    /// schema, and some none of it, so the caller still validates the reply.
+    pub json_schema: Option<&'a Value>,
+    /// A reply is refused as soon as it grows past this size.
+    pub max_bytes: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tool {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema for the arguments.
+    pub parameters: Value,
+}
+
+/// The next piece of a reply. An unstreamed reply arrives in pieces too, all at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delta<'a> {
+    Text(&'a str),
+    Reasoning(&'a str),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Completion {
+    pub message: Message,
+    pub usage: Usage,
+    pub stop: Stop,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    Done,
+    /// The reply was cut at the token limit.
+    Length,
+    ToolUse,
+    Refusal,
+}
+
+/// The connections to every provider. Making one costs nothing until its first request.
+#[derive(Debug, Default)]
+pub struct Models {
+    transport: Transport,
+    /// The base URLs whose Anthropic API has named llama.cpp as its server.
+    llama_cpp: Mutex<HashSet<String>>,
+}
+
+impl Models {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Asks the model once. Dropping the future cancels the request.
+    pub async fn complete(
+        &self,
+        llm: &Llm,
+        request: Request<'_>,
+        on_delta: &mut (dyn FnMut(Delta<'_>) + Send),
+    ) -> Result<Completion, ModelError> {
+        let key = transport::key(&llm.provider)?;
+        let outcome = self.exchange(llm, key.as_deref(), request, on_delta).await;
+        outcome.map_err(|error| error.for_display(llm, key.as_deref()))
+    }
+
+    async fn exchange(
+        &self,
+        llm: &Llm,
+        key: Option<&str>,
+        request: Request<'_>,
+        on_delta: &mut (dyn FnMut(Delta<'_>) + Send),
+    ) -> Result<Completion, ModelError> {
+        let patience = llm.stream.then_some(llm.provider.stall_timeout);
+        let (api, wrapped, response) = loop {
+            let api = self.api_for(llm, request);
+            let endpoint = Endpoint::new(&llm.provider, api)?;
+            let schema = request.json_schema.map(|schema| schema::fit(schema, &endpoint));
+            let schema = schema.transpose()?;
+            let wrapped = schema.as_ref().is_some_and(|schema| schema.wrapped);
+            let body = match api {
+                Api::OpenAi => openai::body(llm, request, schema, endpoint.is_openai()),
+                Api::Anthropic => anthropic::body(llm, request, schema),
+            };
+            let response = self.transport.post(endpoint, key, body, patience).await?;
+            let server = response.headers().get("server");
+            if api == Api::Anthropic && server.is_some_and(|server| server == "llama.cpp") {
+                self.llama_cpp.lock().insert(llm.provider.base_url.clone());
+            }
+            // This repeats at most once for each server: when its first answer shows what it is.
+            if self.api_for(llm, request) == api {
+                break (api, wrapped, response);
+            }
+        };
+        if !response.status().is_success() {
+            return Err(receive::failure(response, request.json_schema.is_some()).await);
+        }
+        let mut draft = Draft::new(request.max_bytes, wrapped, on_delta);
+        match api {
+            Api::OpenAi => {
+                receive::reply(response, patience, openai::Reader::default(), &mut draft).await?
+            }
+            Api::Anthropic => {
+                receive::reply(response, patience, anthropic::Reader::default(), &mut draft).await?
+            }
+        }
+        Ok(draft.finish())
+    }
+
+    /// llama.cpp's Anthropic API ignores a schema and lets a model talk past a forced tool, while
+    /// the same server's OpenAI API enforces a schema. So a request with one goes there.
+    fn api_for(&self, llm: &Llm, request: Request<'_>) -> Api {
+        if request.json_schema.is_some() && self.llama_cpp.lock().contains(&llm.provider.base_url) {
+            Api::OpenAi
+        } else {
+            llm.provider.api
+        }
+    }
+}

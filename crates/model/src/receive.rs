@@ -1,0 +1,130 @@
+//! Reads a response's body, as one JSON document or as events, whichever the server sent.
+//!
+//! Memory stays in proportion to the reply's size limit, whatever the server does.
+
+use std::time::Duration;
+
+use reqwest::Response;
+use serde_json::Value;
+
+use crate::ModelError;
+use crate::draft::Draft;
+use crate::sse::{Event, Splitter};
+use crate::transport::within;
+
+const ERROR_BYTES: usize = 64 << 10;
+const ERROR_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Reads one API's JSON into a draft.
+pub(crate) trait Read {
+    /// Reads an unstreamed reply. Returns false if the document is not one.
+    fn whole(&mut self, document: &Value, draft: &mut Draft<'_>) -> Result<bool, ModelError>;
+
+    fn event(&mut self, event: &Value, draft: &mut Draft<'_>) -> Result<Progress, ModelError>;
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
+pub(crate) enum Progress {
+    Partial,
+    /// The reply is whole, though its usage may follow.
+    Whole,
+    Ended,
+}
+
+pub(crate) async fn failure(mut response: Response, had_schema: bool) -> ModelError {
+    let mut body = Vec::new();
+    while body.len() < ERROR_BYTES
+        && let Ok(Some(chunk)) = within(Some(ERROR_PATIENCE), response.chunk()).await
+    {
+        body.extend_from_slice(&chunk);
+    }
+    let body = String::from_utf8_lossy(&body);
+    ModelError::from_status(response.status(), response.headers(), &body, had_schema)
+}
+
+pub(crate) async fn reply(
+    mut response: Response,
+    patience: Option<Duration>,
+    mut reader: impl Read,
+    draft: &mut Draft<'_>,
+) -> Result<(), ModelError> {
+    // Servers mislabel their bodies and ignore `stream`, so the first character decides.
+    let mut body = Vec::new();
+    while body.is_empty() {
+        let chunk = within(patience, response.chunk()).await?;
+        body.extend_from_slice(chunk.ok_or_else(cut_short)?.trim_ascii_start());
+    }
+    if !matches!(body[0], b'{' | b'[' | b'<') {
+        return events(response, &body, patience, reader, draft).await;
+    }
+    while let Some(chunk) = within(patience, response.chunk()).await? {
+        body.extend_from_slice(&chunk);
+        draft.check_encoded(body.len())?;
+    }
+    let text = String::from_utf8_lossy(&body);
+    match serde_json::from_str::<Value>(&text) {
+        Ok(document) if !document["error"].is_null() => Err(ModelError::in_reply(&document)),
+        Ok(document) if reader.whole(&document, draft)? => Ok(()),
+        Err(error) if error.is_eof() => Err(cut_short()),
+        _ => Err(ModelError::Permanent(format!(
+            "the answer is not a model's reply; check the provider's api and base_url: {text}"
+        ))),
+    }
+}
+
+async fn events(
+    mut response: Response,
+    start: &[u8],
+    patience: Option<Duration>,
+    mut reader: impl Read,
+    draft: &mut Draft<'_>,
+) -> Result<(), ModelError> {
+    let mut splitter = Splitter::default();
+    let mut events = splitter.push(start);
+    let mut progress = Progress::Partial;
+    loop {
+        for event in events {
+            progress = progress.max(read(&event, &mut reader, draft)?);
+            if progress == Progress::Ended {
+                return Ok(());
+            }
+        }
+        draft.check_encoded(splitter.pending_bytes())?;
+        let Some(chunk) = within(patience, response.chunk()).await? else { break };
+        events = splitter.push(&chunk);
+    }
+    if let Some(event) = splitter.finish() {
+        progress = progress.max(read(&event, &mut reader, draft)?);
+    }
+    if progress >= Progress::Whole { Ok(()) } else { Err(cut_short()) }
+}
+
+fn read(
+    event: &Event,
+    reader: &mut impl Read,
+    draft: &mut Draft<'_>,
+) -> Result<Progress, ModelError> {
+    if event.data.trim() == "[DONE]" {
+        return Ok(Progress::Ended);
+    }
+    match serde_json::from_str::<Value>(&event.data) {
+        Ok(data) if event.is_error || !data["error"].is_null() => Err(ModelError::in_reply(&data)),
+        Ok(data) => reader.event(&data, draft),
+        Err(_) if event.is_error => Err(ModelError::in_reply(&event.data.as_str().into())),
+        Err(error) => Err(ModelError::transient(format!("an event is not valid JSON: {error}"))),
+    }
+}
+
+fn cut_short() -> ModelError {
+    ModelError::transient("the answer ended before the reply was complete")
+}
+
+/// A string field. Servers send null, or nothing, for an empty one.
+pub(crate) fn string(field: &Value) -> &str {
+    field.as_str().unwrap_or_default()
+}
+
+/// A list field, likewise.
+pub(crate) fn list(field: &Value) -> &[Value] {
+    field.as_array().map_or(&[], Vec::as_slice)
+}
