@@ -54,7 +54,8 @@ pub(crate) async fn reply(
         let chunk = within(patience, response.chunk()).await?;
         body.extend_from_slice(chunk.ok_or_else(cut_short)?.trim_ascii_start());
     }
-    if !matches!(body[0], b'{' | b'[' | b'<') {
+    // Events open with a comment, a byte-order mark, or `data`, `event`, `error`, `id` or `retry`.
+    if b":\xEFdeir".contains(&body[0]) {
         return events(response, &body, patience, reader, draft).await;
     }
     while let Some(chunk) = within(patience, response.chunk()).await? {

@@ -16,7 +16,6 @@ use crate::transport::Endpoint;
 
 /// The one property of the object that stands in for a root of another shape.
 const WRAPPER: &str = "reply";
-const DEFINITIONS: [&str; 2] = ["$defs", "definitions"];
 
 pub(crate) struct Fitted {
     pub schema: Value,
@@ -41,11 +40,6 @@ pub(crate) fn fit(schema: &Value, endpoint: &Endpoint) -> Result<Fitted, ModelEr
             "additionalProperties": false,
         });
     }
-    for keyword in DEFINITIONS {
-        if let Some(definitions) = schema[keyword].as_object() {
-            root[keyword] = subset.of_each(definitions)?;
-        }
-    }
     Ok(Fitted { schema: root, wrapped, strict: subset.strict })
 }
 
@@ -64,14 +58,8 @@ struct Subset {
 impl Subset {
     fn of(&mut self, schema: &Value) -> Result<Value, ModelError> {
         let keywords = schema.as_object().ok_or_else(|| unsupported("a value of any type"))?;
-        if let Some(target) = schema["$ref"].as_str() {
-            return match target.split('/').collect::<Vec<_>>()[..] {
-                ["#", place, _] if DEFINITIONS.contains(&place) => Ok(json!({ "$ref": target })),
-                _ => Err(unsupported("a $ref outside $defs")),
-            };
-        }
-        if keywords.contains_key("allOf") {
-            return Err(unsupported("allOf"));
+        if keywords.contains_key("$ref") || keywords.contains_key("allOf") {
+            return Err(unsupported("$ref or allOf"));
         }
         if let Some(union) = ["oneOf", "anyOf"].into_iter().find(|key| schema[key].is_array()) {
             let branches = list(&schema[union]).iter();
@@ -164,5 +152,5 @@ fn type_of(schema: &Value) -> Option<Value> {
 }
 
 fn unsupported(what: &str) -> ModelError {
-    ModelError::SchemaUnsupported(format!("this provider's JSON mode cannot express {what}"))
+    ModelError::SchemaUnsupported(format!("JSON mode is not used here for a schema with {what}"))
 }

@@ -115,6 +115,7 @@ pub(crate) async fn within<T>(
 
 fn client(tls: bool, loopback: bool) -> Result<Client, ModelError> {
     // This fails only when a provider is installed already.
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds with less")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let mut builder = Client::builder()
         .user_agent(concat!("threadle/", env!("CARGO_PKG_VERSION")))

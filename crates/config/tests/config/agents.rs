@@ -1,0 +1,91 @@
+use std::time::Duration;
+
+use threadle_config::{AgentKind, Api, Llm, Retry};
+
+use super::*;
+
+fn llm(config: &Config, name: &str) -> Llm {
+    let AgentKind::Llm(llm) = &config.agent(name).unwrap().kind else { panic!("not an llm") };
+    llm.clone()
+}
+
+#[test]
+fn a_model_needs_no_config_and_its_name_may_hold_slashes() {
+    let llm = llm(&parse(""), "ollama/hf.co/user/model:q4");
+    assert_eq!(
+        (llm.model.as_str(), llm.provider.api, llm.stream),
+        ("hf.co/user/model:q4", Api::OpenAi, true)
+    );
+    assert_eq!(parse("").agent("rehearsal").unwrap().kind, AgentKind::Rehearsal);
+}
+
+#[test]
+fn a_built_in_provider_keeps_the_keys_that_are_not_set() {
+    let config =
+        parse("providers.anthropic.base_url = 'http://a'\nproviders.openai.api_key_env = ''");
+    let provider = llm(&config, "anthropic/m").provider;
+    assert_eq!((provider.api, provider.base_url.as_str()), (Api::Anthropic, "http://a"));
+    assert_eq!(provider.api_key_env.as_deref(), Some("ANTHROPIC_API_KEY"));
+    assert_eq!(llm(&config, "openai/m").provider.api_key_env, None);
+}
+
+#[test]
+fn an_agent_inherits_streaming_and_its_timeout_unless_it_sets_them() {
+    let config = parse(
+        "limits.turn_time = 90\nproviders.ollama.stream = false\n\
+         agents.own = { kind = 'llm', model = 'ollama/m', stream = true, timeout = '1h 30m' }\n\
+         agents.plain = { kind = 'llm', model = 'ollama/m', temperature = 1 }",
+    );
+    for (name, stream, seconds) in
+        [("own", true, 5400), ("plain", false, 90), ("ollama/m", false, 90)]
+    {
+        assert_eq!(llm(&config, name).stream, stream);
+        assert_eq!(config.agent(name).unwrap().timeout.as_secs(), seconds);
+    }
+}
+
+#[test]
+fn the_most_specific_worker_pattern_wins() {
+    let agents = [("*", 1), ("review-*", 2), ("review-rust-*", 3), ("review-rust-1", 4)];
+    let agents =
+        agents.map(|(name, n)| format!("agents.'{name}' = {{ kind = 'worker', timeout = {n} }}"));
+    let config = parse(&agents.join("\n"));
+    for (name, seconds) in [("x", 1), ("review-go", 2), ("review-rust-2", 3), ("review-rust-1", 4)]
+    {
+        assert_eq!(config.agent(name).unwrap().timeout.as_secs(), seconds, "{name}");
+    }
+    assert_eq!(config.agent("rehearsal").unwrap().kind, AgentKind::Rehearsal);
+}
+
+#[test]
+fn the_chosen_agent_beats_the_binding_which_beats_the_default() {
+    let config = parse("default_agent = 'rehearsal'\nworkflows.w.agents.r = 'ollama/m'");
+    assert_eq!(config.agent_for(Some("mine"), "w", "r"), Ok("mine"));
+    assert_eq!(config.agent_for(None, "w", "r"), Ok("ollama/m"));
+    assert_eq!(config.agent_for(None, "other", "r"), Ok("rehearsal"));
+}
+
+#[test]
+fn no_agent_is_guessed_and_the_error_lists_the_choices() {
+    let config = parse("agents.lint.kind = 'worker'");
+    let choices = "lint, rehearsal, anthropic/MODEL, ollama/MODEL, openai/MODEL";
+    assert!(config.agent_for(None, "w", "r").unwrap_err().to_string().ends_with(choices));
+    for (name, nearest) in [("Lint", "`lint`"), ("opnai/gpt", "`openai/gpt`"), ("openai/", choices)]
+    {
+        let error = config.agent(name).unwrap_err().to_string();
+        assert!(error.contains(nearest), "{error}");
+    }
+}
+
+#[test]
+fn retry_delays_double_up_to_the_most_and_then_run_out() {
+    let retry = parse("notify.retry = { attempts = 4, initial = '2s', max = 10 }").notify.retry;
+    let delays = [1, 2, 3, 4, 5].map(|failures| retry.delay(failures).map(|delay| delay.as_secs()));
+    assert_eq!(delays, [Some(2), Some(4), Some(8), Some(10), None]);
+    let endless = Retry { attempts: u32::MAX, ..Retry::default() };
+    assert_eq!(endless.delay(u32::MAX), Some(Duration::from_secs(60)));
+    assert_eq!(
+        parse("notify.retry.initial = '5m'").notify.retry.delay(1),
+        Some(Duration::from_secs(300))
+    );
+}

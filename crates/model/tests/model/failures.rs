@@ -1,0 +1,143 @@
+use std::time::Duration;
+
+use serde_json::json;
+use threadle_scripted_model::Gate;
+
+use super::*;
+
+async fn kind(style: (&str, bool), answer: Answer) -> &'static str {
+    match receive(style, answer).await.unwrap_err() {
+        ModelError::Transient { .. } => "transient",
+        ModelError::ContextOverflow(_) => "overflow",
+        ModelError::SchemaUnsupported(_) => "schema",
+        ModelError::Permanent(_) => "permanent",
+    }
+}
+
+#[tokio::test]
+async fn statuses_are_sorted_by_whether_a_retry_can_help() {
+    for (statuses, expected) in [
+        (&[408, 409, 429, 500, 503, 529][..], "transient"),
+        (&[400, 401, 402, 403, 404], "permanent"),
+    ] {
+        for status in statuses {
+            assert_eq!(kind(STYLES[0], Answer::error(*status, "no")).await, expected, "{status}");
+        }
+    }
+    let quota = json!({ "error": { "message": "Pay.", "code": "insufficient_quota" } });
+    assert_eq!(kind(STYLES[0], Answer::json(429, quota)).await, "permanent");
+}
+
+#[tokio::test]
+async fn each_servers_words_for_a_full_context_are_recognised() {
+    for (status, message) in [
+        (400, "This model's maximum context length is 8192 tokens."),
+        (400, "prompt is too long: 210000 tokens > 200000 maximum"),
+        (400, "request (18010 tokens) exceeds the available context size (8192 tokens)"),
+        (500, "Context size has been exceeded."),
+    ] {
+        assert_eq!(kind(STYLES[0], Answer::error(status, message)).await, "overflow", "{message}");
+    }
+}
+
+#[tokio::test]
+async fn retry_after_is_read_in_all_its_forms() {
+    let limited =
+        || Answer::error(429, "slow down").header("date", "Sun, 06 Nov 1994 08:49:37 GMT");
+    for (answer, milliseconds) in [
+        (limited().header("retry-after", "7"), Some(7000)),
+        (limited().header("retry-after", "7").header("retry-after-ms", "250"), Some(250)),
+        (limited().header("retry-after", "Sun, 06 Nov 1994 08:49:40 GMT"), Some(3000)),
+        (limited().header("retry-after", "Sun, 06 Nov 1994 08:00:00 GMT"), Some(0)),
+        (limited().header("retry-after", "1e18"), Some(86_400_000)),
+        (limited().header("retry-after", "-1"), None),
+        (limited(), None),
+    ] {
+        let message = "p/m: HTTP 429: slow down".to_owned();
+        let retry_after = milliseconds.map(Duration::from_millis);
+        assert_eq!(
+            receive(STYLES[2], answer).await,
+            Err(ModelError::Transient { message, retry_after })
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_lost_connection_or_an_unfinished_stream_is_transient() {
+    for style in STYLES {
+        for answer in [
+            Answer::dropped(),
+            Answer::text("half").and_drop(),
+            Answer::sse(""),
+            Answer::sse("data: {\"choices\":[{\"delta\":{\"content\":\"half\"}}]}\n\n"),
+            Answer::sse("data: {\"choi"),
+            Answer::sse("{\"choi"),
+        ] {
+            assert_eq!(kind(style, answer).await, "transient", "{style:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_stalled_stream_is_transient() {
+    let server = answering(Answer::held("half", &Gate::new(), "never"));
+    let llm = llm_with(&server.url(), "anthropic", "stall_timeout = '50ms'", "");
+    let error = complete(&llm, EMPTY).await.unwrap_err();
+    assert!(
+        matches!(error, ModelError::Transient { message, .. } if message.contains("stall_timeout"))
+    );
+}
+
+#[tokio::test]
+async fn an_error_event_fails_the_reply_even_if_the_stream_then_ends_well() {
+    for (event, expected) in [
+        ("event: error\ndata: {\"error\":{\"type\":\"overloaded_error\"}}", "transient"),
+        ("event: error\ndata: it broke", "transient"),
+        ("data: {\"error\":{\"code\":\"insufficient_quota\"}}", "permanent"),
+        ("error: {\"message\":\"Context size has been exceeded.\"}", "overflow"),
+    ] {
+        for style in [STYLES[0], STYLES[2]] {
+            let answer = Answer::sse(format!("{event}\n\ndata: [DONE]\n\n"));
+            assert_eq!(kind(style, answer).await, expected, "{event}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_page_that_is_no_reply_points_at_the_config() {
+    for body in ["<html>Sign in</html>", "{\"status\":\"ok\"}", "Ollama is running"] {
+        let error = receive(STYLES[0], Answer::raw(200, [body])).await.unwrap_err();
+        assert!(
+            matches!(&error, ModelError::Permanent(text) if text.contains("base_url")),
+            "{error}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_missing_key_is_named_and_nothing_is_sent() {
+    let server = answering(Answer::text("ok"));
+    let llm = llm_with(&server.url(), "openai", "api_key_env = 'THREADLE_UNSET_KEY'", "");
+    let error = complete(&llm, EMPTY).await.unwrap_err();
+    assert!(matches!(error, ModelError::Permanent(text) if text.contains("THREADLE_UNSET_KEY")));
+    assert!(server.requests().is_empty());
+}
+
+#[tokio::test]
+async fn a_key_that_the_server_echoes_is_not_in_the_error() {
+    let server = ScriptedModel::start(|seen| {
+        Answer::error(401, format!("bad key\n{}", seen.header("x-api-key").unwrap()))
+    });
+    let llm = llm_with(&server.url(), "anthropic", "api_key_env = 'CARGO_PKG_NAME'", "");
+    let error = complete(&llm, EMPTY).await.unwrap_err();
+    assert_eq!(error.to_string(), "p/m: HTTP 401: bad key [key]");
+}
+
+#[tokio::test]
+async fn a_redirect_is_not_followed() {
+    let elsewhere = answering(Answer::text("ok"));
+    let redirect =
+        Answer::error(307, "").header("location", &format!("{}/messages", elsewhere.url()));
+    assert_eq!(kind(STYLES[2], redirect).await, "permanent");
+    assert!(elsewhere.requests().is_empty());
+}

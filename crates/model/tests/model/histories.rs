@@ -1,0 +1,138 @@
+//! Whatever was recorded, what is sent obeys the provider's rules.
+
+use std::collections::HashSet;
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{RngSeed, TestRunner};
+use serde_json::{Value, json};
+use threadle_record::{Part, Reasoning, ToolCall, ToolResult};
+
+use super::*;
+
+fn call(id: &str, arguments: &str) -> Part {
+    Part::ToolCall(ToolCall { id: id.into(), name: "read".into(), arguments: arguments.into() })
+}
+
+fn result(id: &str, text: &str) -> Part {
+    Part::ToolResult(ToolResult { call_id: id.into(), text: text.into(), is_error: false })
+}
+
+fn any_message() -> impl Strategy<Value = Message> {
+    let text = || select(vec!["", " \n", "words"]);
+    let id = || select(vec!["", "a", "b", "call_1", "functions.read:0"]);
+    let part = prop_oneof![
+        text().prop_map(|text| Part::Text(text.into())),
+        (id(), select(vec!["", "{\"cut", "[]", "{}"])).prop_map(|(id, json)| call(id, json)),
+        (id(), text()).prop_map(|(id, text)| result(id, text)),
+        (text(), select(vec!["", "signed"])).prop_map(|(text, signature)| {
+            let (text, signature) = (text.into(), signature.into());
+            Part::Reasoning(Reasoning { text, signature, redacted: String::new() })
+        }),
+    ];
+    let speaker = select(vec![Speaker::User, Speaker::Assistant, Speaker::Tool, Speaker::System]);
+    (speaker, prop::collection::vec(part, 0..4), any::<bool>())
+        .prop_map(|(speaker, parts, interrupted)| Message { speaker, parts, interrupted })
+}
+
+fn assert_not_blank(text: &Value) {
+    assert!(!text.as_str().unwrap().trim().is_empty());
+}
+
+fn assert_fresh<'a>(id: &'a Value, seen: &mut HashSet<&'a str>) {
+    let id = id.as_str().unwrap();
+    assert!(!id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'));
+    assert!(seen.insert(id));
+}
+
+fn assert_valid_for_anthropic(messages: &[Value]) {
+    let (mut ids, mut open) = (HashSet::new(), Vec::new());
+    assert_eq!(messages.len() % 2, 1);
+    for (message, role) in messages.iter().zip(["user", "assistant"].into_iter().cycle()) {
+        assert_eq!(message["role"], role);
+        let blocks = message["content"].as_array().unwrap();
+        assert_ne!(blocks.last().unwrap()["type"], "thinking");
+        let (results, rest) = blocks.split_at(open.len());
+        assert!(results.iter().map(|block| &block["tool_use_id"]).eq(open.drain(..)));
+        for block in rest {
+            match (role, block["type"].as_str().unwrap()) {
+                (_, "text") => assert_not_blank(&block["text"]),
+                ("assistant", "thinking") => assert_not_blank(&block["signature"]),
+                ("assistant", "tool_use") => {
+                    assert!(block["input"].is_object());
+                    assert_fresh(&block["id"], &mut ids);
+                    open.push(&block["id"]);
+                }
+                misplaced => panic!("{misplaced:?}"),
+            }
+        }
+    }
+}
+
+fn assert_valid_for_openai(messages: &[Value]) {
+    let (mut ids, mut open, mut previous) = (HashSet::new(), Vec::new(), "assistant");
+    for message in messages {
+        let role = message["role"].as_str().unwrap();
+        if role == "tool" {
+            assert_eq!(&message["tool_call_id"], open.remove(0));
+        } else {
+            assert!(open.is_empty() && role != previous && role != "system");
+        }
+        for call in message["tool_calls"].as_array().into_iter().flatten() {
+            let arguments = call["function"]["arguments"].as_str().unwrap();
+            assert!(serde_json::from_str::<Value>(arguments).unwrap().is_object());
+            assert_fresh(&call["id"], &mut ids);
+            open.push(&call["id"]);
+        }
+        if message.get("tool_calls").is_none() {
+            assert_not_blank(&message["content"]);
+        }
+        previous = role;
+    }
+    assert!(open.is_empty() && previous != "assistant");
+}
+
+#[test]
+fn every_history_is_valid_for_both_providers() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let server = ScriptedModel::start(|seen| Answer::text(seen.body["messages"].to_string()));
+    let models = Models::new();
+    let sent = |style, history: &[Message]| -> Vec<Value> {
+        let request = Request { messages: &history.iter().collect::<Vec<_>>(), ..EMPTY };
+        let reply = runtime.block_on(models.complete(&llm(&server, style), request, &mut |_| {}));
+        serde_json::from_str(&reply.unwrap().message.text()).unwrap()
+    };
+    let config = ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    };
+    let outcome =
+        TestRunner::new(config).run(&prop::collection::vec(any_message(), 0..10), |history| {
+            assert_valid_for_openai(&sent(STYLES[1], &history));
+            assert_valid_for_anthropic(&sent(STYLES[3], &history));
+            Ok(())
+        });
+    outcome.unwrap();
+}
+
+#[tokio::test]
+async fn a_cancel_keeps_the_partial_text_and_reports_the_unanswered_call() {
+    let server = answering(Answer::text("ok"));
+    let parts = vec![Part::Text("Let me".into()), call("a", "{}"), call("b", "{\"pa")];
+    let history = [
+        &Message::of(Speaker::User, vec![Part::Text("Read ".into()), Part::Text("it".into())]),
+        &Message { interrupted: true, ..Message::of(Speaker::Assistant, parts) },
+        &user("Stop."),
+        &Message::of(Speaker::Tool, vec![result("a", "late"), result("z", "stray")]),
+    ];
+    complete(&llm(&server, STYLES[0]), Request { messages: &history, ..EMPTY }).await.unwrap();
+    let expected = json!([
+        ["user", "Read it"],
+        ["assistant", "Let me"],
+        ["tool", "late"],
+        ["tool", "This call was interrupted. It may or may not have taken effect."],
+        ["user", "Stop.\n\nThe result of an earlier tool call:\nstray"],
+    ]);
+    assert_eq!(json!(server.requests()[0].messages()), expected);
+}
