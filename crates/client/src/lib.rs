@@ -1,6 +1,38 @@
-//! The Rust SDK for Threadle.
+//! The Rust SDK for Threadle: a [`Client`] drives threads, and a [`Worker`] serves an agent's turns.
+//!
+//! Requests and results are the generated messages in [`pb`], and every error is a [`Problem`].
+//!
+//! ```no_run
+//! use threadle_client::{Client, pb};
+//!
+//! # async fn example() -> Result<(), threadle_client::Problem> {
+//! let client = Client::from_env()?;
+//! let thread = pb::NewThread {
+//!     workflow: Some(pb::new_thread::Workflow::WorkflowName("review".into())),
+//!     prompt: "Explain leases".into(),
+//!     ..Default::default()
+//! };
+//! let request = pb::RunThreadRequest { thread: Some(thread), ..Default::default() };
+//! let thread = client.run(request).result().await?.thread.unwrap_or_default();
+//! for step in client.steps(&thread.id).await? {
+//!     println!("{}: {}", step.role, step.body);
+//! }
+//! # Ok(())
+//! # }
+//! ```
 
+mod backoff;
+mod client;
+mod discover;
+mod events;
+mod reads;
+mod threads;
 mod transport;
+mod worker;
 
+pub use client::Client;
+pub use events::{AskEvents, Events, ThreadEvents};
+pub use reads::Pages;
 pub use threadle_proto::{Problem, pb};
 pub use transport::{Endpoint, Transport};
+pub use worker::{Reply, Turn, TurnError, Worker};

@@ -1,0 +1,79 @@
+//! Finds the server and the token from the environment. A data folder's token never leaves the
+//! machine.
+
+use std::io::ErrorKind;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use threadle_proto::Problem;
+use tonic::Code;
+
+use crate::Endpoint;
+
+const DEFAULT_SERVER: &str = "127.0.0.1:7460";
+
+impl Endpoint {
+    /// The server in `THREADLE_SERVER`, by default `127.0.0.1:7460`, with the token that
+    /// [`Endpoint::discover`] finds for the data folder in `THREADLE_DATA`, by default the user's.
+    pub fn from_env() -> Result<Self, Problem> {
+        let url = variable("THREADLE_SERVER").unwrap_or_else(|| DEFAULT_SERVER.to_owned());
+        let data = env::var_os("THREADLE_DATA").filter(|data| !data.is_empty()).map(PathBuf::from);
+        let data = data.or_else(|| Some(dirs::data_dir()?.join("threadle")));
+        Self::discover(url, data.as_deref())
+    }
+
+    /// The server at `url` with the token in `THREADLE_TOKEN` or else, if `url` is a loopback
+    /// address, the one that `threadle serve` wrote in the data folder.
+    pub fn discover(url: String, data: Option<&Path>) -> Result<Self, Problem> {
+        let token = match (variable("THREADLE_TOKEN"), data) {
+            (None, Some(data)) if is_loopback(&url) => read_token(&data.join("token"))?,
+            (token, _) => token,
+        };
+        Ok(Self { url, token, ca: None })
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+fn read_token(file: &Path) -> Result<Option<String>, Problem> {
+    match fs::read_to_string(file) {
+        Ok(token) => Ok(Some(token)),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => {
+            let message = format!("cannot read the token in {}: {error}", file.display());
+            Err(Problem::new(Code::Unauthenticated, "", message).hint("set THREADLE_TOKEN"))
+        }
+    }
+}
+
+fn is_loopback(url: &str) -> bool {
+    let Ok(uri) = url.parse::<http::Uri>() else { return false };
+    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+    host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_loopback;
+
+    #[test]
+    fn only_this_machine_counts_as_loopback() {
+        for url in ["127.0.0.1:7460", "http://LocalHost:1", "https://[::1]:7460", "localhost:7460"]
+        {
+            assert!(is_loopback(url), "{url}");
+        }
+        let others = [
+            "192.0.2.1:7460",
+            "http://localhost.test",
+            "127.0.0.1.test:1",
+            "127.0.0.1:1@a.test",
+            "",
+        ];
+        for url in others {
+            assert!(!is_loopback(url), "{url}");
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! What a handler is given: the request, and ways to report on it and to look back.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use serde_json::Value;
+use threadle_proto::pb::worker_frame::Kind;
+use threadle_proto::{Problem, pb};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use crate::Client;
+
+/// One turn to take. It derefs to the request, with its `prompt`, `turn_id` and the rest.
+#[derive(Clone)]
+pub struct Turn(Arc<Shared>);
+
+struct Shared {
+    request: pb::WorkerTurn,
+    client: Client,
+    outbox: Outbox,
+    cancel: CancellationToken,
+}
+
+impl Deref for Turn {
+    type Target = pb::WorkerTurn;
+
+    fn deref(&self) -> &pb::WorkerTurn {
+        &self.0.request
+    }
+}
+
+impl Turn {
+    pub(super) fn new(
+        request: pb::WorkerTurn,
+        client: Client,
+        outbox: Outbox,
+        cancel: CancellationToken,
+    ) -> Self {
+        Self(Arc::new(Shared { request, client, outbox, cancel }))
+    }
+
+    /// Whether the prompt asks for a revision of the agent's last step.
+    pub fn is_poke(&self) -> bool {
+        self.kind() == pb::TurnKind::Poke
+    }
+
+    pub fn role(&self) -> &str {
+        self.context.as_ref().map_or("", |context| &context.role)
+    }
+
+    /// How many steps this role made before this one.
+    pub fn role_turns(&self) -> u32 {
+        self.context.as_ref().map_or(0, |context| context.role_turns)
+    }
+
+    /// The output of the step before this one, or null for the first.
+    pub fn previous_output(&self) -> Value {
+        let json = self.context.as_ref().map_or("", |context| &context.previous_output_json);
+        serde_json::from_str(json).unwrap_or_default()
+    }
+
+    /// Fetches the session's earlier turns, oldest first.
+    pub async fn history(&self) -> Result<Vec<pb::Turn>, Problem> {
+        if self.tip.is_empty() { Ok(Vec::new()) } else { self.0.client.turns(&self.tip).await }
+    }
+
+    /// Shows the next piece of the reply to those who watch. It does not replace the reply.
+    pub async fn text(&self, text: impl Into<String>) {
+        self.0.outbox.send(Kind::Text(text.into())).await;
+    }
+
+    /// Shows a line of status, in place of the one before.
+    pub async fn progress(&self, line: impl Into<String>) {
+        self.0.outbox.send(Kind::Progress(line.into())).await;
+    }
+
+    /// Cancelled when nobody wants the reply any more. Hand it to tasks and blocking work that
+    /// would outlive the handler's future.
+    pub fn cancellation(&self) -> CancellationToken {
+        self.0.cancel.child_token()
+    }
+}
+
+/// Sends one assignment's frames.
+pub(super) struct Outbox {
+    assignment_id: u32,
+    frames: mpsc::Sender<pb::WorkerFrame>,
+}
+
+impl Outbox {
+    pub fn new(assignment_id: u32, frames: &mpsc::Sender<pb::WorkerFrame>) -> Self {
+        Self { assignment_id, frames: frames.clone() }
+    }
+
+    /// A frame for a lost stream is dropped: the gateway offers the turn again.
+    pub async fn send(&self, kind: Kind) {
+        let frame = pb::WorkerFrame { assignment_id: self.assignment_id, kind: Some(kind) };
+        self.frames.send(frame).await.ok();
+    }
+}
