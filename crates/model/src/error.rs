@@ -37,6 +37,7 @@ const OVERFLOW_SIGNS: &[&str] = &[
 const SPENT_QUOTA_SIGNS: &[&str] =
     &["insufficient_quota", "billing_error", "credit balance", "spend_limit"];
 const SCHEMA_SIGNS: &[&str] = &["schema", "response_format", "output_config", "grammar"];
+const STALE_SIGNATURE_SIGN: &str = "`signature` in `thinking` block";
 
 const LONGEST_MESSAGE_CHARS: usize = 800;
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
@@ -74,6 +75,7 @@ impl ModelError {
                 "HTTP {code}: redirects are not followed; set base_url to the final address"
             )),
             _ if shows(&signs, SPENT_QUOTA_SIGNS) => Self::Permanent(message),
+            _ if signs.contains(STALE_SIGNATURE_SIGN) => Self::Permanent(message),
             413 => Self::ContextOverflow(message),
             400 | 422 | 500 if shows(&signs, OVERFLOW_SIGNS) => Self::ContextOverflow(message),
             // Servers word this in too many ways to list. Another cause shows on the next request.
@@ -86,6 +88,10 @@ impl ModelError {
             }
             _ => Self::Permanent(message),
         }
+    }
+
+    pub(crate) fn refuses_signed_reasoning(&self) -> bool {
+        matches!(self, Self::Permanent(message) if message.contains(STALE_SIGNATURE_SIGN))
     }
 
     /// Names the model, removes the key, which servers echo, and keeps the message to a line.

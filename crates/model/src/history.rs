@@ -77,6 +77,14 @@ pub(crate) fn turns<'a>(messages: &[&'a Message]) -> Vec<Turn<'a>> {
     turns
 }
 
+pub(crate) fn without_reasoning(messages: &[&Message]) -> Vec<Message> {
+    let mut messages: Vec<_> = messages.iter().copied().cloned().collect();
+    for message in &mut messages {
+        message.parts.retain(|part| !matches!(part, Part::Reasoning(_)));
+    }
+    messages
+}
+
 impl<'a> UserTurn<'a> {
     fn add(&mut self, message: &'a Message) {
         self.add_results(message);

@@ -91,7 +91,15 @@ impl Models {
         on_delta: &mut (dyn FnMut(Delta<'_>) + Send),
     ) -> Result<Completion, ModelError> {
         let key = transport::key(&llm.provider)?;
-        let outcome = self.exchange(llm, key.as_deref(), request, on_delta).await;
+        let mut outcome = self.exchange(llm, key.as_deref(), request, on_delta).await;
+        // A signature covers the model and all that came before it, so after a change of model or
+        // system prompt the provider would refuse this session for good.
+        if outcome.as_ref().is_err_and(ModelError::refuses_signed_reasoning) {
+            tracing::warn!(llm.model, "earlier reasoning was refused; asking again without it");
+            let messages = history::without_reasoning(request.messages);
+            let request = Request { messages: &messages.iter().collect::<Vec<_>>(), ..request };
+            outcome = self.exchange(llm, key.as_deref(), request, on_delta).await;
+        }
         outcome.map_err(|error| error.for_display(llm, key.as_deref()))
     }
 

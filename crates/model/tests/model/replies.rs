@@ -76,6 +76,19 @@ async fn signed_and_redacted_reasoning_is_replayed_exactly_and_in_order() {
 }
 
 #[tokio::test]
+async fn a_session_outlives_reasoning_that_the_provider_no_longer_accepts() {
+    let server = ScriptedModel::start(|seen| match seen.body.to_string().contains("stale") {
+        true => Answer::error(400, "messages.1.content.0: Invalid `signature` in `thinking` block"),
+        false => Answer::reasoning("hmm", "stale").and_text("yes"),
+    });
+    let llm = llm(&server, ("anthropic", true));
+    let first = complete(&llm, EMPTY).await.unwrap().message;
+    complete(&llm, Request { messages: &[&user("a"), &first, &user("b")], ..EMPTY }).await.unwrap();
+    let [_, refused, accepted] = &server.requests()[..] else { panic!() };
+    assert_eq!(accepted.messages(), refused.messages());
+}
+
+#[tokio::test]
 async fn reasoning_is_kept_apart_from_the_text() {
     for style in STYLES {
         let reply = receive(style, Answer::reasoning("hmm", "").and_text("yes")).await.unwrap();
