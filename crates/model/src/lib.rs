@@ -156,3 +156,13 @@ impl Models {
         }
     }
 }
+
+/// Adds the agent's settings that both APIs spell alike to a request's body.
+fn add_settings(body: &mut Value, llm: &Llm) {
+    if let Some(temperature) = llm.temperature {
+        body["temperature"] = temperature.into();
+    }
+    for (name, value) in &llm.params {
+        body[name] = value.clone();
+    }
+}

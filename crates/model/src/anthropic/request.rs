@@ -6,7 +6,7 @@ use threadle_record::Reasoning;
 
 use crate::history::{self, Block, Turn};
 use crate::schema::Fitted;
-use crate::{Request, Tool};
+use crate::{Request, Tool, add_settings};
 
 /// The API requires a limit, and reasoning counts against it.
 const DEFAULT_MAX_TOKENS: u32 = 16_384;
@@ -23,15 +23,10 @@ pub(crate) fn body(llm: &Llm, request: Request<'_>, schema: Option<Fitted>) -> V
     let last = turns.len() - 1;
     let messages = turns.into_iter().enumerate().map(|(index, turn)| message(turn, index == last));
     body["messages"] = messages.collect();
-    if let Some(temperature) = llm.temperature {
-        body["temperature"] = temperature.into();
-    }
     if !request.tools.is_empty() {
         body["tools"] = request.tools.iter().map(tool).collect();
     }
-    for (name, value) in &llm.params {
-        body[name] = value.clone();
-    }
+    add_settings(&mut body, llm);
     if let Some(Fitted { schema, .. }) = schema {
         // The operator's `params` may have set `effort` in the same object.
         let mut config = body["output_config"].as_object().cloned().unwrap_or_default();

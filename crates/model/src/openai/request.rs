@@ -5,7 +5,7 @@ use threadle_config::Llm;
 
 use crate::history::{self, Block, Turn};
 use crate::schema::Fitted;
-use crate::{Request, Tool};
+use crate::{Request, Tool, add_settings};
 
 pub(crate) fn body(
     llm: &Llm,
@@ -22,15 +22,10 @@ pub(crate) fn body(
         // OpenAI's newer models refuse the old name, and many other servers know only that one.
         body[if is_openai { "max_completion_tokens" } else { "max_tokens" }] = tokens.into();
     }
-    if let Some(temperature) = llm.temperature {
-        body["temperature"] = temperature.into();
-    }
     if !request.tools.is_empty() {
         body["tools"] = request.tools.iter().map(tool).collect();
     }
-    for (name, value) in &llm.params {
-        body[name] = value.clone();
-    }
+    add_settings(&mut body, llm);
     if let Some(Fitted { schema, strict, .. }) = schema {
         let format = json!({ "name": "reply", "strict": strict, "schema": schema });
         body["response_format"] = json!({ "type": "json_schema", "json_schema": format });
