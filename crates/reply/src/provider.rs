@@ -1,0 +1,79 @@
+//! A role's schema in the form that providers' JSON modes take.
+
+use serde_json::{Map, Value, json};
+
+use crate::shape::{Shape, referent};
+use crate::{STATUS, Schema};
+
+/// Recursive references are written out this deep; below that, anything goes.
+const MAX_REFS: usize = 4;
+/// Bounds the references written out in all, since they can fan out.
+const MAX_COPIES: usize = 2_000;
+
+impl Schema {
+    /// A schema with no `$ref`: one closed object for each status, under `anyOf` if several.
+    ///
+    /// `$status` comes first, so that a model chooses before it writes. `$SUSPEND` is left out.
+    pub fn for_provider(&self) -> Value {
+        let mut inliner = Inliner { root: self.json(), copies: 0 };
+        let variants = self.statuses().filter_map(|status| Some((status, self.variant(status)?)));
+        let mut branches: Vec<_> =
+            variants.map(|(status, shape)| inliner.branch(status, &shape)).collect();
+        // No `type` beside `anyOf`: each branch has its own, and grammars read only one of the two.
+        if branches.len() == 1 { branches.remove(0) } else { json!({ "anyOf": branches }) }
+    }
+}
+
+struct Inliner<'a> {
+    root: &'a Value,
+    copies: usize,
+}
+
+impl Inliner<'_> {
+    fn branch(&mut self, status: &str, shape: &Shape<'_>) -> Value {
+        let mut properties = Map::new();
+        properties.insert(STATUS.into(), json!({ "type": "string", "const": status }));
+        let mut required = vec![STATUS];
+        for name in shape.fields().into_iter().filter(|name| *name != STATUS) {
+            let mut merged = Map::new();
+            shape.declarations(name).for_each(|schema| self.merge(schema, 0, &mut merged));
+            properties.insert(name.into(), merged.into());
+            required.extend(shape.required().find(|other| *other == name));
+        }
+        json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
+    }
+
+    /// Adds the keywords of `schema` that `merged` lacks.
+    fn merge(&mut self, schema: &Value, refs: usize, merged: &mut Map<String, Value>) {
+        for (keyword, value) in schema.as_object().into_iter().flatten() {
+            let value = match (keyword.as_str(), value) {
+                ("$ref" | "$defs" | "definitions", _) => continue,
+                ("const" | "enum" | "default" | "examples", _) => value.clone(),
+                ("properties" | "patternProperties" | "dependentSchemas", Value::Object(named)) => {
+                    named.iter().map(|(name, schema)| (name, self.inline(schema, refs))).collect()
+                }
+                _ => self.inline(value, refs),
+            };
+            merged.entry(keyword).or_insert(value);
+        }
+        if let Some(target) = referent(self.root, schema)
+            && refs < MAX_REFS
+            && self.copies < MAX_COPIES
+        {
+            self.copies += 1;
+            self.merge(target, refs + 1, merged);
+        }
+    }
+
+    fn inline(&mut self, value: &Value, refs: usize) -> Value {
+        match value {
+            Value::Object(_) => {
+                let mut merged = Map::new();
+                self.merge(value, refs, &mut merged);
+                merged.into()
+            }
+            Value::Array(items) => items.iter().map(|item| self.inline(item, refs)).collect(),
+            _ => value.clone(),
+        }
+    }
+}
