@@ -1,0 +1,80 @@
+//! The process that services run in: its config, its tasks and the two stages of its shutdown.
+//!
+//! Correctness never depends on a clean stop. Work that outlasts the grace period is dropped, and
+//! whoever claims it next finds it as a crash would have left it.
+
+use std::sync::Arc;
+
+use threadle_client::{Endpoint, Transport};
+use threadle_config::Config;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
+
+use crate::{auth, telemetry};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// One CLI command, which runs only what it was asked to and trusts its caller.
+    Command,
+    /// A server, which also takes over the work that was submitted to any server.
+    Server,
+}
+
+#[derive(Clone)]
+pub struct Host {
+    pub config: Arc<Config>,
+    pub mode: Mode,
+    /// Cancelled first: take no new work, and hand over what can be.
+    pub draining: CancellationToken,
+    /// Cancelled last: every task and stream ends.
+    pub stopped: CancellationToken,
+    work: TaskTracker,
+}
+
+impl Host {
+    pub fn new(config: Arc<Config>, mode: Mode) -> Self {
+        let stopped = CancellationToken::new();
+        Self { config, mode, draining: stopped.child_token(), stopped, work: TaskTracker::new() }
+    }
+
+    /// Spawns work that shutdown waits for, in the current span.
+    pub fn spawn_work<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<T> {
+        self.work.spawn(work.in_current_span())
+    }
+
+    /// Spawns a task that is dropped when the process stops.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.stopped.clone().run_until_cancelled_owned(task));
+    }
+
+    /// Lets work finish for up to the grace period, then stops everything.
+    pub async fn shut_down(&self) {
+        self.draining.cancel();
+        self.work.close();
+        if tokio::time::timeout(self.config.server.grace, self.work.wait()).await.is_err() {
+            tracing::warn!("the grace period is over, with {} tasks unfinished", self.work.len());
+        }
+        self.stopped.cancel();
+    }
+
+    /// A connection to a service in another process, with the services' own token.
+    pub fn connect(&self, url: &str) -> anyhow::Result<Transport> {
+        let token = auth::service_token(&self.config)?;
+        Ok(telemetry::traced(self.endpoint(url, Some(token))?.connect()?))
+    }
+
+    /// A connection that passes calls on with their callers' tokens.
+    pub fn forward(&self, url: &str) -> anyhow::Result<Transport> {
+        Ok(telemetry::traced(self.endpoint(url, None)?.connect()?))
+    }
+
+    fn endpoint(&self, url: &str, token: Option<String>) -> anyhow::Result<Endpoint> {
+        let ca = self.config.services.ca.as_deref().map(crate::server::read).transpose()?;
+        Ok(Endpoint { url: url.to_owned(), token, ca })
+    }
+}

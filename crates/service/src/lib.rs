@@ -1,0 +1,35 @@
+//! What every Threadle service shares: serving, auth, telemetry, shutdown and the ledger client.
+
+pub mod auth;
+mod clock;
+mod host;
+pub mod ledger;
+pub mod lookup;
+mod mux;
+pub mod problems;
+pub mod process;
+mod program;
+mod router;
+mod server;
+mod signals;
+mod streams;
+pub mod telemetry;
+
+pub use clock::now;
+pub use host::{Host, Mode};
+pub use ledger::{Commit, Ledger};
+pub use mux::{Exchange, Mux, Tagged};
+pub use program::{ServeOptions, run_program, runtime};
+pub use router::Router;
+pub use server::serve;
+pub use signals::{Signal, Signals};
+pub use streams::{Replies, replies, with_heartbeats};
+pub use threadle_client::Transport;
+
+/// Raises the message size limit of a generated client or server, which share no trait.
+#[macro_export]
+macro_rules! roomy {
+    ($generated:expr) => {
+        $generated.max_decoding_message_size(threadle_proto::MAX_MESSAGE_BYTES)
+    };
+}

@@ -1,0 +1,58 @@
+//! Sends each call to the service that its path names, in this process or in another.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use http::{Request, Response};
+use threadle_client::Transport;
+use tonic::Status;
+use tonic::body::Body;
+use tonic::server::NamedService;
+use tower::{Service, ServiceExt, service_fn};
+
+use crate::telemetry;
+
+#[derive(Clone, Default)]
+pub struct Router {
+    services: HashMap<&'static str, Transport>,
+}
+
+impl Router {
+    #[must_use]
+    pub fn with<S>(self, server: S) -> Self
+    where
+        S: Service<Request<Body>, Response = Response<Body>, Error = Infallible>,
+        S: NamedService + Clone + Send + Sync + 'static,
+        S::Future: Send,
+    {
+        self.with_transport(S::NAME, Transport::new(server.map_err(|never| match never {})))
+    }
+
+    #[must_use]
+    pub fn with_transport(mut self, service: &'static str, transport: Transport) -> Self {
+        self.services.insert(service, transport);
+        self
+    }
+
+    #[must_use]
+    pub fn merge(mut self, other: Self) -> Self {
+        self.services.extend(other.services);
+        self
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.services.keys().copied()
+    }
+
+    /// Wires clients straight to the services, with no token and no network.
+    pub fn transport(&self) -> Transport {
+        let services = Arc::new(self.services.clone());
+        telemetry::spanned(Transport::new(service_fn(move |request: Request<Body>| {
+            let name = request.uri().path().split('/').nth(1).unwrap_or_default();
+            let unknown = || Status::unimplemented(format!("this server has no service {name}"));
+            let service = services.get(name).cloned().ok_or_else(unknown);
+            async move { service?.oneshot(request).await }
+        })))
+    }
+}

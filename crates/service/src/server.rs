@@ -1,0 +1,171 @@
+//! Serves a router on the network, with tokens, health, reflection, tracing and a clean stop.
+
+use std::convert::Infallible;
+use std::io::Write;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use anyhow::Context as _;
+use http::{HeaderMap, Request, Response};
+use http_body::Frame;
+use threadle_client::Transport;
+use threadle_config::Config;
+use threadle_proto::Problem;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
+use tonic::body::Body;
+use tonic::transport::server::TcpIncoming;
+use tonic::transport::{Identity, Server, ServerTlsConfig};
+use tonic::{Code, Status};
+use tonic_health::ServingStatus;
+use tower::{ServiceExt, service_fn};
+
+use crate::auth::Tokens;
+use crate::telemetry::Telemetry;
+use crate::{Host, Router, problems};
+
+/// How long connections get to flush their last frames once every stream has been ended.
+const LINGER: Duration = Duration::from_secs(1);
+/// A peer that has not answered a ping after twice this long loses its streams, and its claims.
+const KEEP_ALIVE: Duration = Duration::from_secs(5);
+
+/// Serves what `start` returns until SIGTERM or SIGINT. Prints the address once it is ready.
+pub async fn serve(
+    name: &'static str,
+    host: &Host,
+    address: SocketAddr,
+    start: impl AsyncFnOnce(&Host) -> anyhow::Result<Router>,
+) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let tokens = Tokens::load(&host.config, address)?;
+    let server = builder(&host.config, address)?;
+    let incoming = TcpIncoming::bind(address)
+        .with_context(|| format!("cannot listen on {address}"))?
+        .with_nodelay(Some(true));
+    let address = incoming.local_addr()?;
+    let telemetry = Telemetry::start(name, host)?;
+
+    let router = start(host).await?;
+    let names: Vec<_> = router.names().chain([""]).collect();
+    let (health, health_server) = tonic_health::server::health_reporter();
+    let report = async |status| {
+        for name in &names {
+            health.set_service_status(name, status).await;
+        }
+    };
+    report(ServingStatus::Serving).await;
+    let router = with_reflection(router.with(health_server))?;
+    let (transport, tokens, stopped) = (router.transport(), Arc::new(tokens), host.stopped.clone());
+    let service = service_fn(move |request| {
+        answer(request, transport.clone(), Arc::clone(&tokens), stopped.clone())
+    });
+    let serving = server.serve_with_incoming_shutdown(service, incoming, host.stopped.cancelled());
+    // Whoever started us may have stopped reading, which is no reason to stop serving.
+    let _ = writeln!(std::io::stdout(), "{name} is listening on {address}");
+
+    let stopping = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        report(ServingStatus::NotServing).await;
+        tokio::select! {
+            () = host.shut_down() => {}
+            _ = interrupt.recv() => host.stopped.cancel(),
+        }
+        tokio::time::sleep(LINGER).await;
+    };
+    tokio::select! {
+        served = serving => served?,
+        () = stopping => {}
+    }
+    telemetry.flush().await;
+    Ok(())
+}
+
+fn builder(config: &Config, address: SocketAddr) -> anyhow::Result<Server> {
+    let server = Server::builder()
+        .http2_keepalive_interval(Some(KEEP_ALIVE))
+        .http2_keepalive_timeout(Some(KEEP_ALIVE));
+    if let Some(tls) = &config.server.tls {
+        let identity = Identity::from_pem(read(&tls.cert)?, read(&tls.key)?);
+        let server = server.tls_config(ServerTlsConfig::new().identity(identity));
+        return server.context("cannot use the certificate and key in `[server] tls`");
+    }
+    if !address.ip().is_loopback() && !config.server.mesh {
+        let message = format!("listening on {address} would send tokens in the clear");
+        let hint = "set `[server] tls`, or `[server] mesh = true` if a service mesh provides TLS";
+        return Err(Problem::new(Code::FailedPrecondition, "TLS_NEEDED", message).hint(hint).into());
+    }
+    Ok(server)
+}
+
+pub(crate) fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
+    std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn with_reflection(router: Router) -> anyhow::Result<Router> {
+    let builder = || {
+        let descriptors = tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(threadle_proto::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET);
+        router.names().fold(descriptors, |builder, name| builder.with_service_name(name))
+    };
+    let (current, older) = (builder().build_v1()?, builder().build_v1alpha()?);
+    Ok(router.with(current).with(older))
+}
+
+async fn answer(
+    mut request: Request<Body>,
+    transport: Transport,
+    tokens: Arc<Tokens>,
+    stopped: CancellationToken,
+) -> Result<Response<Body>, Infallible> {
+    if let Err(problem) = tokens.admit(&mut request) {
+        return Ok(Status::from(problem).into_http());
+    }
+    let response = stopped.run_until_cancelled(transport.oneshot(request)).await;
+    Ok(match response.unwrap_or_else(|| Err(problems::stopping().into())) {
+        Ok(response) => response.map(|body| {
+            Body::new(UntilStopped { body: Some(body), stopped: Box::pin(stopped.cancelled_owned()) })
+        }),
+        Err(status) => Status::from(Problem::from(status)).into_http(),
+    })
+}
+
+/// Ends a response with a retryable status when the server stops, or when the service that it
+/// was forwarded from is lost.
+struct UntilStopped {
+    body: Option<Body>,
+    stopped: Pin<Box<WaitForCancellationFutureOwned>>,
+}
+
+impl http_body::Body for UntilStopped {
+    type Data = <Body as http_body::Body>::Data;
+    type Error = Status;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Self::Data>, Status>>> {
+        let Some(body) = &mut self.body else { return Poll::Ready(None) };
+        let problem = match Pin::new(body).poll_frame(context) {
+            Poll::Ready(Some(Err(status))) => Problem::from(status),
+            Poll::Pending if self.stopped.as_mut().poll(context).is_ready() => problems::stopping(),
+            frame => return frame,
+        };
+        self.body = None;
+        let mut trailers = HeaderMap::new();
+        let added = Status::from(problem).add_header(&mut trailers);
+        Poll::Ready(Some(added.map(|()| Frame::trailers(trailers))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.as_ref().is_none_or(Body::is_end_stream)
+    }
+}
