@@ -25,7 +25,8 @@ impl Schema {
     /// The "Reply format" section of a prompt. The same schema always gives the same text.
     pub fn instructions(&self) -> String {
         let mut text = String::from(
-            "## Reply format\n\nStart your reply with YAML frontmatter, then write the rest in Markdown. \
+            "## Reply format\n\n\
+             Start your reply with YAML frontmatter, then write the rest in Markdown. \
              Replace each <…> with a value, and quote any value that contains `: ` or `#`. \
              Use exactly one of these forms:\n",
         );

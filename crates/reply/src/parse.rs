@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use self::blocks::{Block, Blocks, Search};
 use self::fields::Fields;
+use crate::yaml::Node;
 use crate::{BODY, Output, Reply, ReplyError, STATUS, SUSPEND, Schema};
 
 /// Words that, just before a block, say that it is being shown and not given.
@@ -26,7 +27,8 @@ impl Schema {
         let mut blocks = Blocks::new(text, &self.known_fields, Search::Answer);
         let mut fallback = ReplyError::NoFrontmatter;
         while let Some(block) = blocks.next()? {
-            let preface = text[..block.start].trim();
+            let preface =
+                text[..block.start].trim_end_matches(|c: char| c == '-' || c.is_whitespace());
             match Fields::read(block.yaml) {
                 Ok(fields) if self.is_answer(&fields, &block, preface) => {
                     return self.reply(&fields, &block, preface, block.body(text));
@@ -86,7 +88,8 @@ impl Schema {
         let lead_in = preface.lines().next_back().unwrap_or_default().to_lowercase();
         let amid_prose =
             block.fence.is_some() && preface.lines().nth(2).is_some() && !after.trim().is_empty();
-        if amid_prose || EXAMPLE_CUES.iter().any(|cue| lead_in.contains(cue)) {
+        let introduces = block.fence.is_some() || lead_in.ends_with(':');
+        if amid_prose || introduces && EXAMPLE_CUES.iter().any(|cue| lead_in.contains(cue)) {
             return Err(ReplyError::OnlyAnExample);
         }
         let body = match (fields.body()?, after.trim().is_empty()) {
@@ -111,21 +114,30 @@ impl Schema {
     /// The status as the schema spells it, and the key that gave it, if any did.
     fn status<'a>(&self, fields: &'a Fields<'_>) -> Result<(&str, Option<&'a str>), ReplyError> {
         let stand_in = |name: &str| is_status_key(name) && !self.known_fields.contains(name);
+        let stand_ins = || fields.root.entries().filter(|(name, ..)| stand_in(name));
         let entry = fields.root.entries().find(|(name, ..)| *name == STATUS);
-        let Some((key, _, node)) =
-            entry.or_else(|| fields.root.entries().find(|(name, ..)| stand_in(name)))
-        else {
+        let Some((key, _, node)) = entry.or_else(|| stand_ins().next()) else {
             return self
                 .only_status()
                 .map(|status| (status, None))
                 .ok_or_else(|| self.missing_status());
         };
-        let written = node.text().unwrap_or_default().trim();
-        let statuses = || self.statuses().chain([SUSPEND]);
-        let status = convert::spelled_like(written, statuses());
-        let status = status.or_else(|| written.eq_ignore_ascii_case("suspend").then_some(SUSPEND));
         let found = || node.text().map_or_else(|| node.to_json(), Value::from);
-        status.map(|status| (status, Some(key))).ok_or_else(|| self.unknown_status(&found()))
+        let status = self.spelled_status(node).ok_or_else(|| self.unknown_status(&found()))?;
+        match stand_ins()
+            .find(|(.., node)| self.spelled_status(node).is_some_and(|other| other != status))
+        {
+            Some((name, at, _)) => {
+                Err(fields::syntax(at.line, format!("`{name}` contradicts `{key}`")))
+            }
+            None => Ok((status, Some(key))),
+        }
+    }
+
+    fn spelled_status(&self, node: &Node) -> Option<&str> {
+        let written = node.text()?.trim();
+        let status = convert::spelled_like(written, self.statuses().chain([SUSPEND]));
+        status.or_else(|| written.eq_ignore_ascii_case("suspend").then_some(SUSPEND))
     }
 
     fn only_status(&self) -> Option<&str> {

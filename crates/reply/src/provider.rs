@@ -40,7 +40,12 @@ impl Inliner<'_> {
             properties.insert(name.into(), merged.into());
             required.extend(shape.required().find(|other| *other == name));
         }
-        json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
+        json!({
+            "type": "object",
+            "properties": properties,
+            "required": required,
+            "additionalProperties": false,
+        })
     }
 
     /// Adds the keywords of `schema` that `merged` lacks.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::yaml::plain_value;
+use crate::yaml::{json_as_yaml, plain_value};
 use crate::{BODY, Output, parse};
 
 /// Frontmatter with one field on each line, then the body.
@@ -31,22 +31,7 @@ fn write_field(name: &str, value: &Value, text: &mut String) {
 fn write_value(value: &Value, text: &mut String) {
     match value {
         Value::String(words) if needs_no_quotes(words) => text.push_str(words),
-        // JSON is YAML, but for a few characters that YAML wants escaped.
-        _ => {
-            for c in value.to_string().chars() {
-                match c {
-                    '\u{7f}'..='\u{9f}'
-                    | '\u{2028}'
-                    | '\u{2029}'
-                    | '\u{feff}'
-                    | '\u{fffe}'
-                    | '\u{ffff}' => {
-                        text.push_str(&format!("\\u{:04x}", u32::from(c)));
-                    }
-                    _ => text.push(c),
-                }
-            }
-        }
+        _ => text.push_str(&json_as_yaml(&value.to_string())),
     }
 }
 

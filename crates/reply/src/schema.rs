@@ -47,7 +47,12 @@ impl Schema {
     fn compile(json: Value) -> Result<Schema, SchemaError> {
         let options = jsonschema::options().offline().should_validate_formats(true);
         let validator = options.build(&json).map_err(|error| {
-            let message = format!("not a valid JSON Schema: {}", excerpt(&error.to_string(), 200));
+            // The meta-schema's first alternative is the usual form, so its complaint says most.
+            let cause = match error.kind() {
+                ValidationErrorKind::AnyOf { context } => context.iter().flatten().next(),
+                _ => None,
+            };
+            let message = format!("not a valid JSON Schema: {}", explain(cause.unwrap_or(&error)));
             SchemaError::new(error.instance_path().as_str(), message)
         })?;
         let root = Shape::root(&json);
@@ -62,7 +67,8 @@ impl Schema {
             let fault = |message: String| SchemaError::new(pointer(branched, index), message);
             let Some(status) = variant.property(STATUS).get("const").and_then(Value::as_str) else {
                 return Err(fault(
-                    "`$status` must be a property with a text `const`, such as `$status: { const: done }`; \
+                    "`$status` must be a property with a text `const`, \
+                     such as `$status: { const: done }`; \
                      for several statuses, use a `oneOf` of such schemas"
                         .into(),
                 ));
@@ -160,14 +166,17 @@ fn describe(error: &ValidationError<'_>, branch: Option<usize>, problems: &mut V
     {
         return errors.iter().take(MAX_PROBLEMS).for_each(|error| describe(error, None, problems));
     }
-    let message = match error.kind() {
-        ValidationErrorKind::Enum { options } => {
-            format!("{} is not one of {options}", brief(error.instance()))
-        }
-        _ => error.masked_with(brief(error.instance())).to_string(),
-    };
     let place = if path.is_empty() { String::new() } else { format!("`{}`: ", excerpt(path, 60)) };
-    problems.push(place + &excerpt(&message, 200));
+    problems.push(place + &explain(error));
+}
+
+fn explain(error: &ValidationError<'_>) -> String {
+    let found = brief(error.instance());
+    let message = match error.kind() {
+        ValidationErrorKind::Enum { options } => format!("{found} is not one of {options}"),
+        _ => error.masked_with(found).to_string(),
+    };
+    excerpt(&message, 200)
 }
 
 /// Names a value without repeating much of it.

@@ -1,5 +1,6 @@
 //! What is wrong with a workflow, and where.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use threadle_reply::excerpt;
@@ -76,9 +77,10 @@ impl Report {
     }
 
     pub fn into_faults(mut self) -> Faults {
-        self.faults.sort();
         // What an anchor holds is checked once for each alias.
-        self.faults.dedup();
+        let mut seen = HashSet::new();
+        self.faults.retain(|fault| seen.insert(fault.clone()));
+        self.faults.sort_by_key(|&(file, line, _)| (file, line));
         let fault = |(file, line, message): (usize, u32, String)| Fault {
             file: self.files[file].clone(),
             line,

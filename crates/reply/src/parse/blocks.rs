@@ -190,7 +190,14 @@ impl<'a> Block<'a> {
             _ => None,
         };
         match closer {
-            Some((0, line)) => skip_blank_lines(&after[line.len()..]).into(),
+            Some((0, line)) => {
+                let body = skip_blank_lines(&after[line.len()..]);
+                // The `---` lines may be around the fence instead of inside it.
+                let dashes = lines(body, 0)
+                    .next()
+                    .filter(|(_, line)| is_dashes(line) && is_dashes(&text[..self.start]));
+                skip_blank_lines(&body[dashes.map_or(0, |(_, line)| line.len())..]).into()
+            }
             Some((start, line)) => [&after[..start], &after[start + line.len()..]].concat().into(),
             None => after.into(),
         }

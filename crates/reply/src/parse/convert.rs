@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::fields::syntax;
 use crate::shape::{Shape, type_name};
-use crate::yaml::{Kind, Node, exact_number, plain_value};
+use crate::yaml::{Kind, Node, comment, exact_number, plain_value};
 use crate::{Output, ReplyError, excerpt};
 
 pub(super) fn object<'a>(
@@ -124,13 +124,6 @@ pub(super) fn text(node: &Node, source: &str) -> Result<Option<String>, ReplyErr
         Some(comment) => with_comment(written, comment, node.line).map(Some),
         None => Ok(Some(written.to_owned())),
     }
-}
-
-/// The comment that `rest` begins with, and the spaces before it.
-fn comment(rest: &str) -> Option<&str> {
-    rest.trim_start_matches([' ', '\t'])
-        .starts_with('#')
-        .then(|| rest.lines().next().unwrap_or_default().trim_end())
 }
 
 /// `fixes #42` is all text. In `main # the branch` there is no telling.

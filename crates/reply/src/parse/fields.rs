@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::yaml::{Kind, Loader, Node, Problem};
+use crate::yaml::{Kind, Loader, Node, Problem, json_as_yaml};
 use crate::{BODY, ReplyError};
 
 const MAX_DEPTH: usize = 64;
@@ -20,7 +20,11 @@ pub(super) struct Fields<'a> {
 
 impl<'a> Fields<'a> {
     pub fn read(yaml: &'a str) -> Result<Self, ReplyError> {
-        let mut source = Cow::Borrowed(yaml);
+        let mut source = if yaml.trim_start().starts_with('{') {
+            json_as_yaml(yaml).into()
+        } else {
+            Cow::Borrowed(yaml)
+        };
         let mut repairs = MAX_REPAIRS.min(MAX_REREAD_BYTES / yaml.len().max(1));
         let mut last: Option<Problem> = None;
         loop {
@@ -32,7 +36,7 @@ impl<'a> Fields<'a> {
             if let Some(last) = last.filter(|last| problem.line <= last.line) {
                 return Err(syntax(last.line, last.message));
             }
-            match quote_value(&source, problem.line).filter(|_| repairs > 0) {
+            match quote_value(&source, problem.line).filter(|_| repairs > 0 && !problem.is_limit) {
                 Some(repaired) => source = repaired.into(),
                 None => return Err(syntax(problem.line, problem.message)),
             }
@@ -60,15 +64,14 @@ fn load(source: &str) -> Result<Node, Problem> {
     let max_weight = source.len() + SPARE_WEIGHT;
     let document =
         Loader { file: 0, max_depth: MAX_DEPTH, max_weight, include: None }.load(source)?;
-    let idle_anchor = document
-        .idle_anchor
-        .map(|line| Problem { line, message: "quote a value that begins with `&`".into() });
+    let idle_anchor =
+        document.idle_anchor.map(|line| Problem::new(line, "quote a value that begins with `&`"));
     if let Some(problem) = document.problems.into_iter().next().or(idle_anchor) {
         return Err(problem);
     }
     match *document.root.kind {
         Kind::Map(_) => Ok(document.root),
-        _ => Err(Problem { line: 1, message: "expected fields of the form `name: value`".into() }),
+        _ => Err(Problem::new(1, "expected fields of the form `name: value`")),
     }
 }
 
@@ -93,6 +96,12 @@ fn quote_value(source: &str, number: u32) -> Option<String> {
         && (value.ends_with([quote, ','])
             || value.matches(quote).count() % 2 == 1
             || value.contains(" #"))
+    {
+        return None;
+    }
+    // Likewise `[WIP] later` is prose, and `[a, b` a broken list.
+    if value.starts_with(['[', '{'])
+        && (value.ends_with([']', '}', ',']) || !value.contains([']', '}']))
     {
         return None;
     }

@@ -6,7 +6,7 @@ use regex_syntax::hir::{Class, Hir, HirKind};
 const MAX_STEPS: usize = 20_000;
 const READABLE: &str = "abcdefghijklmnopqrstuvwxyz1234567890ABCDEFGHIJKLMNOPQRSTUVWXYZ-_.";
 
-/// A match of at least `least` characters where the pattern can stretch. Each `nth` aims at another.
+/// A match, stretched to `least` characters if it can be. Each `nth` aims at a different one.
 pub(super) fn example(pattern: &str, least: usize, nth: usize) -> Option<String> {
     let hir = regex_syntax::parse(pattern).ok()?;
     let write = |stretch: usize| {

@@ -113,7 +113,9 @@ impl<'a> Graph<'a, '_> {
             let edge = self.edge(from, status, key, node, fields.as_deref());
             self.edges.extend(edge);
         }
-        for status in unmatched.into_iter().filter(|status| (from, *status) != (START, RESUME)) {
+        let needs_edge =
+            |status: &&str| unmatched.contains(status) && (from, *status) != (START, RESUME);
+        for status in statuses.into_iter().flatten().filter(needs_edge) {
             self.report.add(
                 key,
                 format!("{} has no edge for its status {}", quoted(from), quoted(status)),

@@ -30,7 +30,7 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    /// Reads up to one of the tags in `ends`, and returns that tag's name and the rest of its words.
+    /// Reads up to one of the tags in `ends`, and returns that tag's name and its other words.
     fn block(
         &mut self,
         opener: &str,
