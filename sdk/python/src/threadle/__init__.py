@@ -1,0 +1,38 @@
+"""Write Threadle workers and drive threads. The generated stubs are in `threadle.v1`."""
+
+from ._blocking import Client
+from ._client import AsyncClient
+from ._errors import PermanentError, ThreadleError
+from ._events import Activity, Event, Finished, StateChanged, StepMade, TurnStarted
+from ._records import Answer, Message, Step, Thread, ThreadState, Usage
+from ._requests import RunOptions
+from ._turn import AsyncTurn, Reply, Session, Turn
+from ._worker import Worker
+from ._workflow import workflow_from_file, workflow_from_text
+
+__all__ = [
+    "Activity",
+    "Answer",
+    "AsyncClient",
+    "AsyncTurn",
+    "Client",
+    "Event",
+    "Finished",
+    "Message",
+    "PermanentError",
+    "Reply",
+    "RunOptions",
+    "Session",
+    "StateChanged",
+    "Step",
+    "StepMade",
+    "Thread",
+    "ThreadState",
+    "ThreadleError",
+    "Turn",
+    "TurnStarted",
+    "Usage",
+    "Worker",
+    "workflow_from_file",
+    "workflow_from_text",
+]

@@ -1,0 +1,78 @@
+"""What a run, a watch or a question reports as it goes, as classes to `match` on."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ._records import Step, Thread, ThreadState, enum_word
+from .v1 import thread_pb2, types_pb2
+
+
+@dataclass(frozen=True)
+class StepMade:
+    """A step is on disk."""
+
+    step: Step
+    cursor: int
+
+
+@dataclass(frozen=True)
+class StateChanged:
+    """The thread's state changed, or what it is waiting for."""
+
+    state: ThreadState
+    reason: str
+    waiting_for: str
+    cursor: int
+
+
+@dataclass(frozen=True)
+class TurnStarted:
+    """An attempt began. Discard the text that you hold for an unfinished one."""
+
+    role: str
+    agent: str
+    step_number: int
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What the agent is doing now. It is provisional: only a step or an answer is durable."""
+
+    kind: Literal["text", "reasoning", "progress", "notice"]
+    text: str
+
+
+@dataclass(frozen=True)
+class Finished:
+    """The last event: the thread as the run left it."""
+
+    thread: Thread
+
+
+Event = StepMade | StateChanged | TurnStarted | Activity | Finished
+
+
+def read_event(event: thread_pb2.ThreadEvent) -> Event | None:
+    """None for a heartbeat, or a kind of event that is newer than the SDK."""
+    match event.WhichOneof("kind"):
+        case "step":
+            return StepMade(Step._read(event.step), event.cursor)
+        case "state_change":
+            change = event.state_change
+            state = enum_word(thread_pb2.ThreadState, change.state)
+            return StateChanged(state, change.reason, change.waiting_for, event.cursor)
+        case "activity":
+            return read_activity(event.activity)
+        case "result":
+            return Finished(Thread._read(event.result.thread, tuple(event.result.notices)))
+    return None
+
+
+def read_activity(activity: types_pb2.Activity) -> Event | None:
+    kind = activity.WhichOneof("kind")
+    if kind == "started":
+        started = activity.started
+        return TurnStarted(started.role, started.agent, started.step_number)
+    if kind == "text" or kind == "reasoning" or kind == "progress" or kind == "notice":
+        return Activity(kind, getattr(activity, kind))
+    return None

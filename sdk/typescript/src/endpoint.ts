@@ -1,0 +1,91 @@
+/**
+ * Where the server is and how to prove who is calling.
+ *
+ * The token in the data folder is the local server's, so it is sent only to a loopback address.
+ */
+
+import { existsSync, readFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { Client, credentials, Metadata } from "@grpc/grpc-js";
+import { ThreadleError } from "./errors.js";
+
+export interface ConnectOptions {
+  /** `HOST:PORT` or an `http` or `https` URL. By default THREADLE_SERVER, then 127.0.0.1:7460. */
+  server?: string;
+  /** By default THREADLE_TOKEN, then on loopback the `token` file in the data folder. */
+  token?: string;
+  /** The text of a PEM certificate to trust, in place of Node's own. */
+  ca?: string | Buffer;
+}
+
+// The URL parser has by now written any IP address in its usual form.
+const LOOPBACK = /^(localhost|\[::1\]|127(\.\d+){3})$/;
+
+export class Endpoint {
+  readonly url: URL;
+  readonly #loopback: boolean;
+  readonly #ca: Buffer | null;
+  #token: string | undefined;
+
+  constructor({ server, token, ca }: ConnectOptions) {
+    this.url = parseAddress((server || process.env.THREADLE_SERVER || "127.0.0.1:7460").trim());
+    this.#loopback = LOOPBACK.test(this.url.hostname);
+    this.#token = token || process.env.THREADLE_TOKEN;
+    this.#ca = ca ? Buffer.from(ca) : null;
+  }
+
+  metadata(): Metadata {
+    // A server that starts after us writes the file then, so look until it is there.
+    if (!this.#token && this.#loopback) this.#token = storedToken();
+    const token = this.#token?.trim() ?? "";
+    if (/[^ -~]/.test(token)) throw invalid("the token has characters that a header cannot carry");
+    const metadata = new Metadata();
+    if (token) metadata.set("authorization", `Bearer ${token}`);
+    return metadata;
+  }
+
+  connect(): Client {
+    const secure = this.url.protocol === "https:";
+    const target = `dns:${this.url.hostname}:${this.url.port || (secure ? 443 : 80)}`;
+    const security = secure ? credentials.createSsl(this.#ca) : credentials.createInsecure();
+    return new Client(target, security, {
+      "grpc.max_receive_message_length": 2 ** 30,
+      "grpc-node.flow_control_window": 2 ** 22,
+      "grpc.keepalive_time_ms": 10_000,
+      // By default the wait between connections grows to two minutes.
+      "grpc.initial_reconnect_backoff_ms": 100,
+      "grpc.max_reconnect_backoff_ms": 1000,
+      // A new channel must not inherit the dead connection of the one that it replaces.
+      "grpc.use_local_subchannel_pool": 1,
+      // A proxy would be handed the local token.
+      "grpc.enable_http_proxy": this.#loopback ? 0 : 1,
+      // Both cost time on every message, and the SDK does its own retries.
+      "grpc.enable_retries": 0,
+      "grpc.enable_channelz": 0,
+    });
+  }
+}
+
+function parseAddress(address: string): URL {
+  const written = address.includes("://") ? address : `http://${address}`;
+  const url = URL.canParse(written) ? new URL(written) : undefined;
+  if (url && /^https?:$/.test(url.protocol) && url.href === `${url.origin}/`) return url;
+  const forms = "write HOST:PORT, http://HOST:PORT or https://HOST:PORT";
+  throw invalid(`cannot use ${JSON.stringify(address)} as a server's address: ${forms}`);
+}
+
+function storedToken(): string | undefined {
+  const file = join(process.env.THREADLE_DATA || join(userDataFolder(), "threadle"), "token");
+  return existsSync(file) ? readFileSync(file, "utf8") : undefined;
+}
+
+function userDataFolder(): string {
+  if (process.platform === "darwin") return join(homedir(), "Library", "Application Support");
+  if (process.platform === "win32") return process.env.APPDATA ?? homedir();
+  return process.env.XDG_DATA_HOME || join(homedir(), ".local", "share");
+}
+
+function invalid(message: string): ThreadleError {
+  return new ThreadleError("INVALID_ARGUMENT", message, "INVALID_REQUEST");
+}

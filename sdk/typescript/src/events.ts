@@ -1,0 +1,40 @@
+/** What a run, a watch or a question reports as it goes, as a union to `switch` on. */
+
+import type { ThreadEvent } from "./generated/threadle/v1/thread.js";
+import type { Activity } from "./generated/threadle/v1/types.js";
+import { readStep, readThread, word } from "./records.js";
+import type { Step, Thread, ThreadState } from "./records.js";
+
+export type Event =
+  /** A step is on disk. */
+  | { type: "step"; step: Step; cursor: number }
+  /** The thread's state changed, or what it is waiting for. */
+  | { type: "state"; state: ThreadState; reason: string; waitingFor: string; cursor: number }
+  /** An attempt began. Discard the text that you hold for an unfinished one. */
+  | { type: "started"; role: string; agent: string; stepNumber: number }
+  /** What the agent is doing now. It is provisional: only a step or an answer is durable. */
+  | { type: "text" | "reasoning" | "progress" | "notice"; text: string }
+  /** The last event: the thread as the run left it. */
+  | { type: "finished"; thread: Thread };
+
+/** Nothing for a heartbeat, or a kind of event that is newer than the SDK. */
+export function readEvent({ kind, cursor }: ThreadEvent): Event | undefined {
+  switch (kind?.$case) {
+    case "step":
+      return { type: "step", step: readStep(kind.value), cursor };
+    case "stateChange": {
+      const { state, reason, waitingFor } = kind.value;
+      return { type: "state", state: word(state), reason, waitingFor, cursor };
+    }
+    case "activity":
+      return readActivity(kind.value);
+    case "result":
+      return { type: "finished", thread: readThread(kind.value) };
+  }
+  return undefined;
+}
+
+export function readActivity({ kind }: Activity): Event | undefined {
+  if (kind?.$case === "started") return { type: "started", ...kind.value };
+  return kind && { type: kind.$case, text: kind.value };
+}
