@@ -1,0 +1,28 @@
+// Package connect opens a connection to a Threadle server on this machine.
+package connect
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+)
+
+// Dial connects without TLS to THREADLE_SERVER. Calls made with the context carry THREADLE_TOKEN.
+func Dial() (context.Context, *grpc.ClientConn, error) {
+	server, token := os.Getenv("THREADLE_SERVER"), strings.TrimSpace(os.Getenv("THREADLE_TOKEN"))
+	if server == "" {
+		server = "127.0.0.1:7460"
+	}
+	if token == "" {
+		return nil, nil, errors.New("set THREADLE_TOKEN to the text of `token` in the data folder")
+	}
+	ctx := metadata.AppendToOutgoingContext(context.Background(), "authorization", "Bearer "+token)
+	// A message may hold a whole prompt or reply, which the default of 4 MiB would refuse.
+	limit := grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(1 << 30))
+	conn, err := grpc.Dial(strings.TrimPrefix(server, "http://"), grpc.WithInsecure(), limit)
+	return ctx, conn, err
+}

@@ -1,0 +1,3 @@
+module example.com/threadle
+
+go 1.21

@@ -1,0 +1,170 @@
+# shellcheck shell=bash
+# Installs, builds and starts what tests/run and .ci/run need. Source it from the repository's root.
+# Tools go in the user's cache folder, never into the system, and whatever is started is stopped.
+
+set -euo pipefail
+
+root=$PWD
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/threadle-tests
+CARGO=${CARGO:-cargo}
+started=()
+declare -A finished=()
+mkdir -p "$cache/logs"
+trap 'for pid in "${started[@]}"; do kill "$pid" 2>/dev/null && wait "$pid" || true; done' EXIT
+
+die() {
+    echo "error: $1" >&2
+    [[ -z ${2:-} ]] || echo "hint: $2" >&2
+    exit 1
+}
+
+# need PROGRAM WHY
+need() {
+    command -v "$1" >/dev/null || die "$1 is not on PATH" "it is needed $2"
+}
+
+# attempt WHAT COMMAND…: shows the command's output only if it fails.
+attempt() {
+    local output
+    echo "-- $1" >&2
+    output=$("${@:2}" 2>&1) || die "could not $1"$'\n'"$(tail -n 40 <<<"$output")"
+}
+
+# Succeeds if the calling function has run before.
+repeated() {
+    [[ -n ${finished[${FUNCNAME[1]}]:-} ]] && return
+    finished[${FUNCNAME[1]}]=yes
+    return 1
+}
+
+# run_parts "ALL PARTS" [PART…]: runs the function part_NAME for each, or for all if none is named.
+run_parts() {
+    local all parts=("${@:2}") part
+    read -ra all <<<"$1"
+    ((${#parts[@]})) || parts=("${all[@]}")
+    for part in "${parts[@]}"; do
+        [[ " $1 " == *" $part "* ]] || die "there is no part named $part" "the parts are: $1"
+    done
+    for part in "${parts[@]}"; do
+        echo "== $part" >&2
+        "part_$part"
+    done
+}
+
+# use_conda PACKAGE VERSION: puts a conda-forge package's programs on PATH.
+use_conda() {
+    local prefix=$cache/$1-$2
+    if [[ ! -e $prefix/installed ]]; then
+        need micromamba "to install $1 $2 from conda-forge"
+        rm -rf "$prefix"
+        attempt "install $1 $2" micromamba create -qy -p "$prefix" -c conda-forge "$1=$2"
+        touch "$prefix/installed"
+    fi
+    PATH=$prefix/bin:$PATH
+}
+
+free_port() {
+    python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])'
+}
+
+# start NAME READY COMMAND…: runs the command until this script ends, and waits for the shell
+# command READY to succeed. The command must `exec` its server, which is stopped by process id.
+start() {
+    local log=$cache/logs/$1.log deadline=$((SECONDS + 900)) pid
+    echo "-- start $1" >&2
+    "${@:3}" >"$log" 2>&1 &
+    pid=$!
+    started+=("$pid")
+    until eval "$2" >/dev/null 2>&1; do
+        if ! kill -0 "$pid" 2>/dev/null || ((SECONDS > deadline)); then
+            die "could not start $1"$'\n'"$(tail -n 20 "$log")" "the whole log is $log"
+        fi
+        sleep 0.2
+    done
+}
+
+start_model() {
+    repeated && return
+    local port
+    need curl "to fetch the local model and to see that it is up"
+    port=$(free_port)
+    start model "curl -fs --noproxy '*' http://127.0.0.1:$port/health" tests/local-model/serve "$port"
+    export THREADLE_TEST_MODEL=http://127.0.0.1:$port/v1
+}
+
+# Sets THREADLE_BIN, unless it names a server already.
+build_server() {
+    [[ -z ${THREADLE_BIN:-} ]] || return 0
+    need "$CARGO" "to build the server"
+    # All targets of the whole workspace are what `cargo test` has built, so nothing builds twice.
+    "$CARGO" build --workspace --all-targets --locked
+    export THREADLE_BIN=${CARGO_TARGET_DIR:-$root/target}/debug/threadle
+}
+
+# Puts Python's tools on PATH, with the SDK installed from a wheel made from its source archive.
+build_python() {
+    repeated && return
+    local venv
+    need python3 "for the Python SDK, in version 3.11 or later"
+    venv=$cache/python-$(cksum <tests/requirements.txt | cut -d' ' -f1)
+    if [[ ! -e $venv/installed ]]; then
+        attempt "make a Python environment" python3 -m venv --clear "$venv"
+        attempt "install tests/requirements.txt" "$venv/bin/pip" install -r tests/requirements.txt
+        touch "$venv/installed"
+    fi
+    PATH=$venv/bin:$PATH
+    rm -rf sdk/python/dist
+    attempt "build the Python SDK" python -m build --no-isolation sdk/python
+    attempt "install the Python SDK" pip install --force-reinstall --no-deps sdk/python/dist/*.whl
+    attempt "check the Python SDK's dependencies" pip check
+}
+
+# npm_build FOLDER
+npm_build() {
+    need npm "for the TypeScript SDK, with Node.js 20 or later"
+    if [[ ! $1/node_modules/.package-lock.json -nt $1/package-lock.json ]]; then
+        attempt "install the npm packages of $1" npm ci --ignore-scripts --prefix "$1"
+    fi
+    attempt "build $1" npm run build --prefix "$1"
+}
+
+# Puts buf, eslint and prettier on PATH too.
+build_typescript() {
+    repeated && return
+    npm_build sdk/typescript
+    npm_build examples/three-languages
+    PATH=$root/sdk/typescript/node_modules/.bin:$PATH
+}
+
+# Unpacks Debian's Go libraries and generators into a folder, which needs no module proxy or root.
+unpack_go_packages() {
+    local apt=(apt-get -o "Dir::State::Lists=$1/lists" -o "Dir::Cache=$1/lists") package
+    need apt-get "to fetch Debian's packages of gRPC for Go"
+    rm -rf "$1"
+    mkdir -p "$1/lists/partial"
+    attempt "list Debian's packages" "${apt[@]}" update
+    attempt "download Debian's packages of gRPC for Go" env -C "$1" "${apt[@]}" download \
+        golang-{google-{grpc,protobuf,genproto},github-golang-protobuf-1-5,golang-x-{net,sys,text}}-dev \
+        protoc-gen-go protoc-gen-go-grpc
+    for package in "$1"/*.deb; do
+        attempt "unpack ${package##*/}" dpkg-deb --extract "$package" "$1"
+    done
+    rm -rf "$1/lists" "$1"/*.deb
+    touch "$1/installed"
+}
+
+# Builds examples/go into THREADLE_TEST_GO_BIN, and leaves `go` able to find example.com/threadle.
+build_go() {
+    repeated && return
+    local debian=$cache/go-debian work=$cache/go-work
+    build_typescript
+    use_conda go 1.26.3
+    [[ -e $debian/installed ]] || unpack_go_packages "$debian"
+    export GO111MODULE=off CGO_ENABLED=0 GOPATH=$work:$debian/usr/share/gocode
+    export GOCACHE=$cache/go-build GOBIN=$work/bin THREADLE_TEST_GO_BIN=$work/bin
+    attempt "generate the Go stubs" env -C examples/go "PATH=$debian/usr/bin:$PATH" buf generate
+    rm -rf "$work"
+    mkdir -p "$work/src/example.com"
+    cp -r examples/go "$work/src/example.com/threadle"
+    attempt "build examples/go" go install example.com/threadle/...
+}
