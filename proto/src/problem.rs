@@ -60,7 +60,8 @@ fn shortened(mut text: String) -> String {
 impl From<Problem> for Status {
     fn from(problem: Problem) -> Self {
         let hint = (!problem.hint.is_empty()).then(|| (HINT.to_owned(), shortened(problem.hint)));
-        let details = ErrorDetails::with_error_info(problem.reason, DOMAIN, HashMap::from_iter(hint));
+        let details =
+            ErrorDetails::with_error_info(problem.reason, DOMAIN, HashMap::from_iter(hint));
         Self::with_error_details(problem.code, shortened(problem.message), details)
     }
 }

@@ -85,7 +85,7 @@ impl Agent {
         Ok(Self {
             kind: read_kind(&table, providers)?,
             timeout: table.get("timeout", Value::duration)?.unwrap_or(turn_time),
-            retry: Retry::read(table.table("retry")?)?,
+            retry: Retry::read(table.table("retry")?, Retry::default())?,
             ask_with: table.get("ask_with", Value::string)?,
         })
     }

@@ -5,6 +5,7 @@
 //! which [`Config::parse`] calls.
 
 mod agent;
+mod bus;
 mod error;
 mod limits;
 mod notify;
@@ -21,6 +22,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use agent::{Agent, AgentKind, Command, Llm};
+pub use bus::{Bus, Redis};
 pub use error::{AgentError, ConfigError};
 pub use limits::Limits;
 pub use notify::Notify;
@@ -41,6 +43,7 @@ const SECTIONS: &[&str] = &[
     "server",
     "services",
     "store",
+    "bus",
     "notify",
     "telemetry",
     "tokens",
@@ -57,6 +60,7 @@ pub struct Config {
     pub server: Server,
     pub services: Services,
     pub store: Store,
+    pub bus: Bus,
     pub notify: Notify,
     pub telemetry: Telemetry,
     pub tokens: Vec<Token>,
@@ -93,6 +97,7 @@ impl Config {
             server: Server::read(root.table("server")?)?,
             services: Services::read(root.table("services")?)?,
             store: Store::read(root.table("store")?)?,
+            bus: Bus::read(root.table("bus")?)?,
             notify: Notify::read(root.table("notify")?)?,
             telemetry: Telemetry::read(root.table("telemetry")?)?,
             tokens: Token::read_all(root.table("tokens")?)?,
@@ -105,6 +110,11 @@ impl Config {
     /// pattern, else `PROVIDER/MODEL` with default settings.
     pub fn agent(&self, name: &str) -> Result<Arc<Agent>, AgentError> {
         self.roster.agent(name)
+    }
+
+    /// Every agent under its name, or its pattern of names.
+    pub fn agents(&self) -> impl Iterator<Item = (String, &Agent)> {
+        self.roster.agents()
     }
 
     /// Names the agent for a role: the one chosen, else the role's binding, else the default.

@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use crate::table::{Result, Table};
 use crate::value::Value;
 
-const LARGEST: ByteSize = ByteSize::mib(256);
+pub(crate) const LARGEST: ByteSize = ByteSize::mib(256);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {

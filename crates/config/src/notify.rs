@@ -32,7 +32,7 @@ impl Notify {
             webhook: table.get("webhook", Value::url)?,
             token_env: table.get("token_env", Value::env_name)?,
             timeout: table.get("timeout", Value::duration)?.unwrap_or(Duration::from_secs(10)),
-            retry: Retry::read(table.table("retry")?)?,
+            retry: Retry::read(table.table("retry")?, Retry::default())?,
         })
     }
 }

@@ -26,9 +26,8 @@ impl Retry {
         (failures <= self.attempts).then(|| self.initial.saturating_mul(factor).min(self.max))
     }
 
-    pub(crate) fn read(table: Table<'_>) -> Result<Self> {
+    pub(crate) fn read(table: Table<'_>, default: Self) -> Result<Self> {
         let table = table.only(&["attempts", "initial", "max"])?;
-        let default = Self::default();
         let attempts = table.get("attempts", |value| value.integer(0..=u32::MAX))?;
         let initial = table.get("initial", Value::duration_or_zero)?;
         let max = table.get("max", Value::duration_or_zero)?;

@@ -102,10 +102,14 @@ impl Roster {
         self.bindings.get(workflow)?.get(role).map(String::as_str)
     }
 
+    pub fn agents(&self) -> impl Iterator<Item = (String, &Agent)> {
+        let patterns = self.patterns.iter().map(|(pattern, agent)| (pattern.pattern(), &**agent));
+        self.named.iter().map(|(name, agent)| (name.clone(), &**agent)).chain(patterns)
+    }
+
     pub fn choices(&self) -> String {
-        let patterns = self.patterns.iter().map(|(pattern, _)| pattern.pattern());
         let models = self.providers.names().into_iter().map(|name| format!("{name}/MODEL"));
-        self.named.keys().cloned().chain(patterns).chain(models).collect::<Vec<_>>().join(", ")
+        self.agents().map(|(name, _)| name).chain(models).collect::<Vec<_>>().join(", ")
     }
 
     fn nearest(&self, name: &str) -> Option<String> {

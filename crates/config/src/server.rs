@@ -34,6 +34,7 @@ pub struct Tls {
 pub struct Services {
     pub step: String,
     pub gateway: String,
+    pub bus: String,
     /// The certificate authority that signed the services' certificates.
     pub ca: Option<PathBuf>,
 }
@@ -81,11 +82,12 @@ impl Tls {
 
 impl Services {
     pub(crate) fn read(table: Table<'_>) -> Result<Self> {
-        let table = table.only(&["step", "gateway", "ca"])?;
+        let table = table.only(&["step", "gateway", "bus", "ca"])?;
         let loopback = |port: u16| format!("http://127.0.0.1:{port}");
         Ok(Self {
             step: table.get("step", Value::url)?.unwrap_or_else(|| loopback(7462)),
             gateway: table.get("gateway", Value::url)?.unwrap_or_else(|| loopback(7463)),
+            bus: table.get("bus", Value::url)?.unwrap_or_else(|| loopback(7464)),
             ca: table.get("ca", Value::path)?,
         })
     }

@@ -23,6 +23,7 @@ use threadle_record::{Message, Usage};
 
 use draft::Draft;
 pub use error::ModelError;
+pub use transport::http_client;
 use transport::{Endpoint, Transport};
 
 #[derive(Clone, Copy, Debug)]

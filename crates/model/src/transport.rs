@@ -56,11 +56,18 @@ impl Endpoint {
         let host = self.url.host_str().unwrap_or_default();
         host == "api.openai.com" || host.ends_with(".api.openai.com")
     }
+}
 
-    fn is_loopback(&self) -> bool {
-        let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
-    }
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
+/// An HTTP client for one address that is not a model's. It too follows no redirect.
+pub fn http_client(url: &str) -> Result<Client, ModelError> {
+    let invalid = |error| ModelError::Permanent(format!("the address is not valid: {error}"));
+    let url = Url::parse(url).map_err(invalid)?;
+    client(url.scheme() == "https", is_loopback(&url))
 }
 
 /// HTTP clients, each built on first use, by whether it needs TLS and whether it is for loopback.
@@ -76,7 +83,7 @@ impl Transport {
         body: Value,
         patience: Option<Duration>,
     ) -> Result<Response, ModelError> {
-        let (tls, loopback) = (endpoint.url.scheme() == "https", endpoint.is_loopback());
+        let (tls, loopback) = (endpoint.url.scheme() == "https", is_loopback(&endpoint.url));
         let cell = &self.0[usize::from(tls)][usize::from(loopback)];
         let client = cell.get_or_try_init(|| async { client(tls, loopback) }).await?;
         let mut request = client.post(endpoint.url).json(&body);

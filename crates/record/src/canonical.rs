@@ -33,7 +33,11 @@ pub fn encode(value: &impl Canonical) -> Vec<u8> {
 pub fn decode<T: Canonical>(record: &[u8]) -> Result<T, DecodeError> {
     let mut decoder = Decoder::open(record)?;
     let value = T::take(&mut decoder)?;
-    if decoder.rest.is_empty() { Ok(value) } else { Err(DecodeError::Damaged("it has extra bytes")) }
+    if decoder.rest.is_empty() {
+        Ok(value)
+    } else {
+        Err(DecodeError::Damaged("it has extra bytes"))
+    }
 }
 
 /// The objects that a record of any type links to.
@@ -160,6 +164,22 @@ impl Canonical for String {
         let length = input.length()?;
         let text = str::from_utf8(input.slice(length)?);
         text.map(str::to_owned).map_err(|_| DecodeError::Damaged("a text is not UTF-8"))
+    }
+}
+
+/// Bytes in some other encoding. They link to nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Blob(pub Vec<u8>);
+
+impl Canonical for Blob {
+    fn put(&self, out: &mut Encoder) {
+        out.number(self.0.len() as u64);
+        out.fixed(&self.0);
+    }
+
+    fn take(input: &mut Decoder<'_>) -> Result<Self, DecodeError> {
+        let length = input.length()?;
+        Ok(Self(input.slice(length)?.to_vec()))
     }
 }
 

@@ -99,6 +99,13 @@ derived_id!(ThreadId, "thread");
 derived_id!(SessionId, "session");
 derived_id!(TurnId, "turn");
 
+impl TurnId {
+    /// How the refs of the turns that are stored for a thread, or any other scope, are named.
+    pub fn ref_prefix(scope: &str) -> String {
+        format!("turn/{scope}/")
+    }
+}
+
 impl ObjectId {
     pub fn of(record: &[u8]) -> Self {
         Self(*blake3::hash(record).as_bytes())

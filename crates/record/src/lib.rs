@@ -8,6 +8,7 @@ mod id;
 mod message;
 mod object;
 mod quote;
+mod session;
 mod step;
 pub mod thread;
 
@@ -15,6 +16,7 @@ pub use id::{IdError, IdPrefix, ObjectId, SessionId, ThreadId, TurnId};
 pub use message::{Message, Part, Reasoning, Speaker, ToolCall, ToolResult, Usage};
 pub use object::{Object, Origin, SourceFile, Turn, WorkflowSource};
 pub use quote::{Field, Quotable, Quote, link_quotes};
+pub use session::{SessionTurn, fill_in};
 pub use step::{RoleSession, Step};
 
 /// Milliseconds since the Unix epoch.

@@ -91,6 +91,20 @@ impl Message {
         });
         texts.collect()
     }
+
+    /// About how much memory the message takes.
+    pub fn text_bytes(&self) -> usize {
+        let bytes = |part: &Part| match part {
+            Part::Text(text) => text.len(),
+            Part::Quote(_) => 0,
+            Part::Reasoning(block) => {
+                block.text.len() + block.signature.len() + block.redacted.len()
+            }
+            Part::ToolCall(call) => call.arguments.len(),
+            Part::ToolResult(result) => result.text.len(),
+        };
+        self.parts.iter().map(bytes).sum()
+    }
 }
 
 impl Usage {

@@ -1,7 +1,8 @@
 //! The kinds of immutable object that the store holds.
 
-use crate::{Field, Message, Millis, ObjectId, Quotable, Step, Usage, canonical};
 use std::borrow::Cow;
+
+use crate::{Field, Message, Millis, ObjectId, Quotable, Step, Usage, canonical};
 
 canonical! {
     pub enum Object {
@@ -46,6 +47,13 @@ canonical! {
         pub messages: Vec<Message>,
         pub usage: Usage,
         pub completed_at: Millis,
+    }
+}
+
+impl Object {
+    /// Whether an encoded object is a step, which its first byte after the links tells.
+    pub fn is_step(record: &[u8]) -> bool {
+        canonical::split(record).is_ok_and(|(_, rest)| rest.first() == Some(&3))
     }
 }
 

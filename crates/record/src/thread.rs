@@ -27,6 +27,8 @@ canonical! {
         pub cwd: String,
         pub labels: Vec<(String, String)>,
         pub forked_from: Option<ObjectId>,
+        /// It was forked into another directory than the steps that it shares were made in.
+        pub moved: bool,
         /// The hash of the request that created it.
         pub fingerprint: u64,
         pub created_at: Millis,
@@ -98,8 +100,6 @@ canonical! {
         pub reason: String,
         /// Absent if only an inbox entry ends the wait.
         pub until: Option<Millis>,
-        /// The gateway's ref for the parked turn, if it has one.
-        pub turn: String,
     }
 }
 

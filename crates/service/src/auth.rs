@@ -55,6 +55,9 @@ fn scopes_for(service: &str, method: &str) -> &'static [Scope] {
         ("ThreadService", _) if reads.iter().any(|verb| method.starts_with(verb)) => &[Scope::Read],
         ("ThreadService", _) => &[Scope::Operate],
         ("AgentGateway", "Work") => &[Scope::Worker],
+        ("MessageBus", "ListMailboxes" | "ListDeadLetters") => &[Scope::Read],
+        ("MessageBus", "ReplayDeadLetters" | "PurgeDeadLetters") => &[Scope::Operate],
+        ("MessageBus", _) => &[Scope::Worker, Scope::Operate],
         (_, "ServerReflectionInfo") => &USER_SCOPES,
         _ => &[Scope::Internal],
     }
@@ -91,12 +94,20 @@ impl Tokens {
         if tokens.0.is_empty() {
             let message = format!("listening on {address} needs a token that you chose");
             let hint = format!("set {USER_VARIABLE}, or add one to `[tokens]` in the config");
-            return Err(Problem::new(Code::FailedPrecondition, "TOKEN_NEEDED", message).hint(hint).into());
+            return Err(Problem::new(Code::FailedPrecondition, "TOKEN_NEEDED", message)
+                .hint(hint)
+                .into());
         }
         Ok(tokens)
     }
 
-    fn add(&mut self, secret: &str, name: &str, scopes: &[Scope], agents: &[String]) -> anyhow::Result<()> {
+    fn add(
+        &mut self,
+        secret: &str,
+        name: &str,
+        scopes: &[Scope],
+        agents: &[String],
+    ) -> anyhow::Result<()> {
         match self.0.insert(blake3::hash(secret.as_bytes()), caller_with(name, scopes, agents)) {
             Some(other) => bail!("the tokens {} and {name} have the same secret", other.name),
             None => Ok(()),
@@ -116,7 +127,8 @@ impl Tokens {
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
             .and_then(|(_, secret)| self.0.get(&blake3::hash(secret.trim().as_bytes())));
         let Some(caller) = caller else {
-            let message = if header.is_some() { "the token is not valid" } else { "no token was sent" };
+            let message =
+                if header.is_some() { "the token is not valid" } else { "no token was sent" };
             return Err(Problem::new(Code::Unauthenticated, "TOKEN_INVALID", message).hint(
                 "send the file `token` from the server's data folder, as THREADLE_TOKEN or as \
                  `authorization: Bearer TOKEN`",
@@ -162,7 +174,9 @@ fn stored_token(data: &Path, file: &str) -> anyhow::Result<String> {
             write!(draft, "{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple())?;
             draft.as_file().sync_all()?;
             match draft.persist_noclobber(&path) {
-                Err(lost) if lost.error.kind() != ErrorKind::AlreadyExists => return Err(lost.error),
+                Err(lost) if lost.error.kind() != ErrorKind::AlreadyExists => {
+                    return Err(lost.error);
+                }
                 _ => {}
             }
         }

@@ -20,7 +20,7 @@ use threadle_record::{Object, ObjectId, Step};
 use tokio::sync::OnceCell;
 use tonic::{Response, Status};
 
-use crate::{Host, Mux, Signal, Signals, Tagged, problems, roomy, telemetry};
+use crate::{Host, Mux, Signal, Signals, problems, roomy, telemetry};
 
 /// How long a call that somebody is waiting for goes on retrying.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -40,12 +40,6 @@ struct Shared {
     signals: Signals,
 }
 
-impl Tagged for pb::CommitResponse {
-    fn tag(&self) -> u64 {
-        self.tag
-    }
-}
-
 /// Decodes a record that came from the ledger.
 pub fn decode<T: Canonical>(record: &[u8]) -> Result<T, Problem> {
     canonical::decode(record).map_err(problems::damaged)
@@ -62,7 +56,7 @@ impl Ledger {
     pub fn new(host: &Host, transport: Transport) -> Self {
         let client = roomy!(LedgerClient::new(transport));
         let committer = client.clone();
-        let commits = Mux::new(host, move |requests| {
+        let commits = Mux::new(&host.stopped, move |requests| {
             let mut client = committer.clone();
             Box::pin(async move { client.commit(requests).await })
         });
@@ -168,7 +162,12 @@ impl Ledger {
     }
 
     /// A page of a log. It is empty at the end.
-    pub async fn read_log(&self, name: &str, log: pb::Log, after: u64) -> Result<Vec<pb::LogEntry>, Problem> {
+    pub async fn read_log(
+        &self,
+        name: &str,
+        log: pb::Log,
+        after: u64,
+    ) -> Result<Vec<pb::LogEntry>, Problem> {
         let request = pb::ReadLogRequest { name: name.to_owned(), log: log.into(), after };
         let call = async |mut client: LedgerClient<_>, request| client.read_log(request).await;
         Ok(self.call(request, call).await?.entries)

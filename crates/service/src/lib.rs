@@ -2,10 +2,10 @@
 
 pub mod auth;
 mod clock;
+mod heavy;
 mod host;
 pub mod ledger;
 pub mod lookup;
-mod mux;
 pub mod problems;
 pub mod process;
 mod program;
@@ -14,17 +14,18 @@ mod server;
 mod signals;
 mod streams;
 pub mod telemetry;
+pub mod wire;
 
 pub use clock::now;
+pub use heavy::heavy;
 pub use host::{Host, Mode};
 pub use ledger::{Commit, Ledger};
-pub use mux::{Exchange, Mux, Tagged};
 pub use program::{ServeOptions, run_program, runtime};
 pub use router::Router;
 pub use server::serve;
 pub use signals::{Signal, Signals};
 pub use streams::{Replies, replies, with_heartbeats};
-pub use threadle_client::Transport;
+pub use threadle_client::{Mux, Transport};
 
 /// Raises the message size limit of a generated client or server, which share no trait.
 #[macro_export]

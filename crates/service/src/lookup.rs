@@ -3,8 +3,8 @@
 use std::fmt::Display;
 
 use prost::Message;
-use threadle_proto::Problem;
-use threadle_record::thread::Request;
+use threadle_proto::{Problem, pb};
+use threadle_record::thread::{Request, Thread};
 use threadle_record::{IdPrefix, ObjectId};
 use tonic::Code;
 
@@ -44,12 +44,20 @@ impl Kind {
     /// The only one of the things that a prefix matched.
     pub fn only<T>(self, prefix: &IdPrefix, mut matches: Vec<T>) -> Result<T, Problem> {
         if matches.len() > 1 {
-            let message = format!("{prefix} is ambiguous: more than one {} starts with it", self.words().0);
+            let message =
+                format!("{prefix} is ambiguous: more than one {} starts with it", self.words().0);
             let problem = Problem::new(Code::InvalidArgument, "ID_AMBIGUOUS", message);
             return Err(problem.hint("give more of the id"));
         }
         matches.pop().ok_or_else(|| self.not_found(prefix))
     }
+}
+
+/// The query that finds enough threads to tell whether a prefix is unique.
+pub fn threads(id: &str) -> Result<(IdPrefix, pb::ListRefsRequest), Problem> {
+    let prefix = Kind::Thread.prefix(id)?;
+    let names = format!("{}{prefix}", Thread::REF_PREFIX);
+    Ok((prefix, pb::ListRefsRequest { prefix: names, page_size: 2, ..Default::default() }))
 }
 
 /// A hash as the internal calls carry it. Empty bytes stand for none.

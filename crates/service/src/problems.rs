@@ -13,6 +13,14 @@ pub fn is_conflict(problem: &Problem) -> bool {
     problem.reason == CONFLICT
 }
 
+/// `None` if the commit lost a race, and its caller should read again.
+pub fn unless_conflict<T>(result: Result<T, Problem>) -> Result<Option<T>, Problem> {
+    match result {
+        Err(problem) if is_conflict(&problem) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
 pub fn invalid(message: impl Display) -> Problem {
     Problem::new(Code::InvalidArgument, "INVALID_REQUEST", message)
 }

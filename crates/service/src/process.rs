@@ -7,16 +7,29 @@ use tokio::process::{Child, Command};
 
 /// What any program needs in order to run as its user expects.
 const HARMLESS: [&str; 12] = [
-    "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TZ", "TMPDIR", "LANG", "LANGUAGE",
-    "XDG_CONFIG_HOME", "XDG_DATA_HOME",
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "TERM",
+    "TZ",
+    "TMPDIR",
+    "LANG",
+    "LANGUAGE",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
 ];
 
 /// A command whose environment holds only harmless variables and those in `pass_env`.
 pub fn command(arguments: &[String], pass_env: &[String]) -> Command {
-    let (program, arguments) = arguments.split_first().expect("the config refuses an empty command");
+    let (program, arguments) =
+        arguments.split_first().expect("the config refuses an empty command");
     let passed = std::env::vars_os().filter(|(name, _)| {
         name.to_str().is_some_and(|name| {
-            HARMLESS.contains(&name) || name.starts_with("LC_") || pass_env.iter().any(|it| it == name)
+            HARMLESS.contains(&name)
+                || name.starts_with("LC_")
+                || pass_env.iter().any(|it| it == name)
         })
     });
     let mut command = Command::new(program);

@@ -35,6 +35,9 @@ struct Arguments {
     /// Where the gateway is, in place of `[services] gateway`
     #[arg(long, value_name = "URL", env = "THREADLE_GATEWAY_URL")]
     gateway_url: Option<String>,
+    /// Where the message bus is, in place of `[services] bus`
+    #[arg(long, value_name = "URL", env = "THREADLE_BUS_URL")]
+    bus_url: Option<String>,
     #[command(flatten)]
     serve: ServeOptions,
 }
@@ -59,6 +62,7 @@ pub fn run_program(
         let mut config = Config::load(arguments.config.as_deref(), arguments.data.as_deref())?;
         config.services.step = arguments.step_url.unwrap_or(config.services.step);
         config.services.gateway = arguments.gateway_url.unwrap_or(config.services.gateway);
+        config.services.bus = arguments.bus_url.unwrap_or(config.services.bus);
         let address = arguments.serve.listen.unwrap_or(([127, 0, 0, 1], port).into());
         let host = Host::new(Arc::new(config), Mode::Server);
         let runtime = runtime()?;

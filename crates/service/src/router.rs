@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use http::{Request, Response};
 use threadle_client::Transport;
+use tokio::sync::watch;
 use tonic::Status;
 use tonic::body::Body;
 use tonic::server::NamedService;
@@ -16,6 +17,8 @@ use crate::telemetry;
 #[derive(Clone, Default)]
 pub struct Router {
     services: HashMap<&'static str, Transport>,
+    /// A service that has no entry is always ready.
+    pub(crate) readiness: HashMap<&'static str, watch::Receiver<bool>>,
 }
 
 impl Router {
@@ -35,9 +38,17 @@ impl Router {
         self
     }
 
+    /// Makes a service's health follow `ready`.
+    #[must_use]
+    pub fn with_readiness(mut self, service: &'static str, ready: watch::Receiver<bool>) -> Self {
+        self.readiness.insert(service, ready);
+        self
+    }
+
     #[must_use]
     pub fn merge(mut self, other: Self) -> Self {
         self.services.extend(other.services);
+        self.readiness.extend(other.readiness);
         self
     }
 

@@ -22,6 +22,7 @@ use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Identity, Server, ServerTlsConfig};
 use tonic::{Code, Status};
 use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
 use tower::{ServiceExt, service_fn};
 
 use crate::auth::Tokens;
@@ -59,6 +60,7 @@ pub async fn serve(
         }
     };
     report(ServingStatus::Serving).await;
+    follow_readiness(host, &router, &health).await;
     let router = with_reflection(router.with(health_server))?;
     let (transport, tokens, stopped) = (router.transport(), Arc::new(tokens), host.stopped.clone());
     let service = service_fn(move |request| {
@@ -88,6 +90,30 @@ pub async fn serve(
     Ok(())
 }
 
+/// A service that is not ready takes the whole process with it only if it is the only one.
+async fn follow_readiness(host: &Host, router: &Router, health: &HealthReporter) {
+    let is_alone = router.names().count() == 1;
+    for (name, mut ready) in router.readiness.clone() {
+        let health = health.clone();
+        let report = async move |is_ready| {
+            let status = if is_ready { ServingStatus::Serving } else { ServingStatus::NotServing };
+            health.set_service_status(name, status).await;
+            if is_alone {
+                health.set_service_status("", status).await;
+            }
+        };
+        let is_ready = *ready.borrow_and_update();
+        report(is_ready).await;
+        let draining = host.draining.clone();
+        host.spawn(async move {
+            while ready.changed().await.is_ok() && !draining.is_cancelled() {
+                let is_ready = *ready.borrow_and_update();
+                report(is_ready).await;
+            }
+        });
+    }
+}
+
 fn builder(config: &Config, address: SocketAddr) -> anyhow::Result<Server> {
     let server = Server::builder()
         .http2_keepalive_interval(Some(KEEP_ALIVE))
@@ -100,7 +126,9 @@ fn builder(config: &Config, address: SocketAddr) -> anyhow::Result<Server> {
     if !address.ip().is_loopback() && !config.server.mesh {
         let message = format!("listening on {address} would send tokens in the clear");
         let hint = "set `[server] tls`, or `[server] mesh = true` if a service mesh provides TLS";
-        return Err(Problem::new(Code::FailedPrecondition, "TLS_NEEDED", message).hint(hint).into());
+        return Err(Problem::new(Code::FailedPrecondition, "TLS_NEEDED", message)
+            .hint(hint)
+            .into());
     }
     Ok(server)
 }
@@ -132,7 +160,10 @@ async fn answer(
     let response = stopped.run_until_cancelled(transport.oneshot(request)).await;
     Ok(match response.unwrap_or_else(|| Err(problems::stopping().into())) {
         Ok(response) => response.map(|body| {
-            Body::new(UntilStopped { body: Some(body), stopped: Box::pin(stopped.cancelled_owned()) })
+            Body::new(UntilStopped {
+                body: Some(body),
+                stopped: Box::pin(stopped.cancelled_owned()),
+            })
         }),
         Err(status) => Status::from(Problem::from(status)).into_http(),
     })

@@ -34,14 +34,17 @@ impl Telemetry {
     pub fn start(service: &'static str, host: &Host) -> anyhow::Result<Self> {
         let levels = std::env::var("THREADLE_LOG").unwrap_or_else(|_| "warn".to_owned());
         let levels: Targets = levels.parse().context("THREADLE_LOG is not a list of levels")?;
-        let logs = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_filter(levels);
+        let logs =
+            tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_filter(levels);
 
         let configured = host.config.telemetry.otlp_endpoint.clone();
         let endpoint = configured.or_else(|| std::env::var("OTEL_EXPORTER_OTLP_ENDPOINT").ok());
         let provider = endpoint.map(|endpoint| provider(service, endpoint)).transpose()?;
         let spans = provider.as_ref().map(|provider| {
             let ours = Targets::new().with_target("threadle", Level::INFO);
-            tracing_opentelemetry::layer().with_tracer(provider.tracer("threadle")).with_filter(ours)
+            tracing_opentelemetry::layer()
+                .with_tracer(provider.tracer("threadle"))
+                .with_filter(ours)
         });
         EXPORTING.store(spans.is_some(), Ordering::Relaxed);
         tracing_subscriber::registry().with(logs).with(spans).try_init()?;

@@ -16,14 +16,13 @@ impl Claims {
         Self { ledger: ledger.patient(), unsure: false }
     }
 
-    /// Waits for refs, each with its signal, which the caller keeps while it works on the ref.
-    /// It is safe to cancel.
+    /// Waits a moment for refs, each with its signal, which the caller keeps while it works on
+    /// the ref. If this is cancelled, the next call finds what it had claimed.
     pub async fn next(&mut self, queues: &[String], limit: u32) -> Vec<(pb::Ref, Signal)> {
         let mut failures = 0;
         loop {
             match self.claim(queues, limit).await {
-                Ok(claimed) if !claimed.is_empty() => return claimed,
-                Ok(_) => failures = 0,
+                Ok(claimed) => return claimed,
                 Err(problem) => {
                     if !problem.is_transient() {
                         tracing::error!("cannot claim work: {problem}");
@@ -35,12 +34,20 @@ impl Claims {
         }
     }
 
-    async fn claim(&mut self, queues: &[String], limit: u32) -> Result<Vec<(pb::Ref, Signal)>, Problem> {
+    async fn claim(
+        &mut self,
+        queues: &[String],
+        limit: u32,
+    ) -> Result<Vec<(pb::Ref, Signal)>, Problem> {
         self.ledger.attend().await?;
         let shared = &self.ledger.shared;
         let recover = std::mem::replace(&mut self.unsure, true);
-        let request =
-            pb::ClaimRequest { owner: shared.owner.clone(), queues: queues.to_vec(), limit, recover };
+        let request = pb::ClaimRequest {
+            owner: shared.owner.clone(),
+            queues: queues.to_vec(),
+            limit,
+            recover,
+        };
         let mut refs = shared.client.clone().claim(request).await?.into_inner().refs;
         self.unsure = false;
         if recover {

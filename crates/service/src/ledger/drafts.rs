@@ -11,6 +11,8 @@ use super::{Commit, Ledger};
 
 /// A turn that ends sooner than this writes no drafts at all.
 const INTERVAL: Duration = Duration::from_millis(100);
+/// That a turn has begun is not worth a write of its own, unless nothing follows for this long.
+const SILENCE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Drafts {
@@ -20,7 +22,9 @@ pub struct Drafts {
 
 impl Drafts {
     pub fn push(&mut self, activity: Kind) {
-        self.due.get_or_insert_with(|| Instant::now() + INTERVAL);
+        let due =
+            Instant::now() + if matches!(activity, Kind::Started(_)) { SILENCE } else { INTERVAL };
+        self.due = Some(self.due.map_or(due, |earlier| earlier.min(due)));
         match (self.pending.last_mut(), activity) {
             (Some(Kind::Text(text)), Kind::Text(more))
             | (Some(Kind::Reasoning(text)), Kind::Reasoning(more)) => text.push_str(&more),

@@ -41,7 +41,8 @@ impl Watch {
             };
             match stream.message().await.map_err(Problem::from) {
                 Ok(Some(response)) => {
-                    self.request.after = response.events.last().map_or(self.request.after, |it| it.number);
+                    self.request.after =
+                        response.events.last().map_or(self.request.after, |it| it.number);
                     self.stream = Some(stream);
                     return Ok(response);
                 }

@@ -1,0 +1,75 @@
+//! All the services in one process, with their clients wired straight to their servers.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use rustix::process::{Signal, getpid, kill_process};
+use threadle_config::Config;
+use threadle_service::telemetry::Telemetry;
+use threadle_service::{Host, Mode, Router, ServeOptions, Transport};
+use threadle_step::Sqlite;
+use tokio::signal::unix::{SignalKind, signal};
+
+const NAME: &str = "threadle";
+const DEFAULT_ADDRESS: ([u8; 4], u16) = ([127, 0, 0, 1], 7460);
+
+/// The services as a short-lived replica, which runs only what its command asks for.
+pub struct Embedded {
+    host: Host,
+    store: Arc<Sqlite>,
+    telemetry: Telemetry,
+    transport: Transport,
+}
+
+impl Embedded {
+    pub async fn start(config: Arc<Config>) -> anyhow::Result<Self> {
+        let host = Host::new(config, Mode::Command);
+        let telemetry = Telemetry::start(NAME, &host)?;
+        let (router, store) = wire(&host)?;
+        Ok(Self { host, store, telemetry, transport: router.transport() })
+    }
+
+    pub fn transport(&self) -> Transport {
+        self.transport.clone()
+    }
+
+    /// Delivers pending notifications, closes the store and flushes traces.
+    pub async fn finish(self) {
+        self.host.shut_down().await;
+        self.store.close();
+        self.telemetry.flush().await;
+    }
+}
+
+pub async fn serve(config: Config, options: ServeOptions) -> anyhow::Result<()> {
+    let address = options.listen.or(config.server.listen).unwrap_or(SocketAddr::from(DEFAULT_ADDRESS));
+    let (host, mut opened) = (Host::new(Arc::new(config), Mode::Server), None);
+    let start = async |host: &Host| {
+        let (router, store) = wire(host)?;
+        opened = Some(store);
+        Ok(router)
+    };
+    let served = threadle_service::serve(NAME, &host, address, start).await;
+    opened.inspect(|store| store.close());
+    served
+}
+
+fn wire(host: &Host) -> anyhow::Result<(Router, Arc<Sqlite>)> {
+    let store = threadle_step::open(host)?;
+    defer_ctrl_z(host, Arc::clone(&store))?;
+    let step = threadle_step::router(store.clone());
+    let gateway = threadle_gateway::router(host, step.transport());
+    let thread = threadle_thread::router(host, step.transport(), gateway.transport())?;
+    Ok((step.merge(gateway).merge(thread), store))
+}
+
+/// A process that was stopped in the middle of a commit would lock every other out of the store.
+fn defer_ctrl_z(host: &Host, store: Arc<Sqlite>) -> anyhow::Result<()> {
+    let mut requests = signal(SignalKind::from_raw(Signal::TSTP.as_raw()))?;
+    host.spawn(async move {
+        while requests.recv().await.is_some() {
+            store.between_writes(|| drop(kill_process(getpid(), Signal::STOP)));
+        }
+    });
+    Ok(())
+}

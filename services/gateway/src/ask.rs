@@ -1,0 +1,247 @@
+//! Questions about a past step, answered in a lasting fork of its session.
+//!
+//! The fork starts at the step's own tip, so it never sees a later turn, and nothing but the fork's
+//! own ref ever points into it, so the thread never sees the question.
+
+use std::time::Duration;
+
+use prost::Message as _;
+use threadle_config::AgentKind;
+use threadle_proto::pb::turn_outcome::Kind;
+use threadle_proto::{Problem, pb};
+use threadle_record::thread::Request;
+use threadle_record::{Message, Object, ObjectId, SessionId, Speaker, Turn, TurnId, canonical};
+use threadle_service::ledger::decode;
+use threadle_service::{Commit, lookup, now, problems, telemetry, wire};
+use tonic::Code;
+
+use crate::Gateway;
+use crate::line::{Joined, Ticket};
+use crate::live::Live;
+use crate::outcome;
+
+canonical! {
+    pub struct Fork {
+        pub agent: String,
+        pub session: SessionId,
+        /// The last answer. Absent before the first.
+        tip: Option<ObjectId>,
+        questions: u32,
+    }
+}
+
+pub fn fork_prefix(scope: &str) -> String {
+    format!("fork/{scope}/")
+}
+
+/// A question whose agent has been chosen.
+struct Question {
+    asked: pb::AskRequest,
+    request: Request,
+    step: ObjectId,
+    agent: String,
+    method: pb::AnswerMethod,
+    fork_name: String,
+}
+
+impl Gateway {
+    pub async fn ask(&self, asked: pb::AskRequest, live: &Live) -> Result<pb::Answer, Problem> {
+        let request = lookup::request(&asked.request_id, "Ask", &asked)?;
+        let step =
+            lookup::object_id(&asked.tip)?.ok_or_else(|| problems::invalid("no step was given"))?;
+        let (agent, method) = self.answerer(&asked).await?;
+        let fork_name = format!("{}{step}/{agent}", fork_prefix(&asked.scope));
+        let ticket = match self.join_line(&asked.scope, &fork_name, &request).await? {
+            Joined::InLine(ticket) => ticket,
+            Joined::Done(answer) => {
+                return pb::Answer::decode(answer.as_slice()).map_err(problems::damaged);
+            }
+        };
+        let answer = self
+            .answer(&Question { asked, request, step, agent, method, fork_name }, &ticket, live)
+            .await;
+        if answer.is_err() {
+            self.leave_line(ticket.at).await?;
+        }
+        answer
+    }
+
+    async fn answerer(
+        &self,
+        asked: &pb::AskRequest,
+    ) -> Result<(String, pb::AnswerMethod), Problem> {
+        let config = &self.host.config;
+        let own = config.agent(&asked.own_agent).ok();
+        let candidates = if asked.agent.is_empty() {
+            vec![
+                Some(&asked.own_agent),
+                own.as_ref().and_then(|own| own.ask_with.as_ref()),
+                config.default_agent.as_ref(),
+            ]
+        } else {
+            config.agent(&asked.agent).map_err(|error| problems::unknown_agent(&error))?;
+            vec![Some(&asked.agent)]
+        };
+        for name in candidates.into_iter().flatten() {
+            let Ok(agent) = config.agent(name) else { continue };
+            let (is_fit, has_session) = match &agent.kind {
+                AgentKind::Llm(_) | AgentKind::Rehearsal => (true, true),
+                AgentKind::Command(command) => (command.answers_questions, false),
+                AgentKind::Worker => (self.worker_answers_questions(name).await?, true),
+            };
+            if is_fit {
+                let forks = has_session && *name == asked.own_agent;
+                return Ok((
+                    name.clone(),
+                    if forks { pb::AnswerMethod::Fork } else { pb::AnswerMethod::Transcript },
+                ));
+            }
+        }
+        let name = if asked.agent.is_empty() { &asked.own_agent } else { &asked.agent };
+        let message =
+            format!("the agent {name} is not known to answer questions without changing anything");
+        Err(Problem::new(Code::FailedPrecondition, "NO_ANSWERER", message).hint(
+            "have a model answer from the transcript, with --agent or the agent's `ask_with`, \
+             or set `answers_questions = true` on a command that can",
+        ))
+    }
+
+    async fn answer(
+        &self,
+        question: &Question,
+        ticket: &Ticket,
+        live: &Live,
+    ) -> Result<pb::Answer, Problem> {
+        tokio::select! {
+            waited = self.wait_in_line(ticket) => waited?,
+            () = live.unwanted() => return Err(failed("the question was withdrawn")),
+        }
+        let mut commit = Commit::default();
+        let (mut fork, version) = self.fork(question, &mut commit).await?;
+        let request = turn_request(question, &fork, ticket);
+        let mut messages = vec![Message::new(Speaker::User, request.prompt.as_str())];
+        let outcome = self.until_settled(request, live).await?;
+        messages.extend(decode::<Vec<Message>>(&outcome.messages)?);
+        if let Some(stored) = &outcome.stored {
+            commit.delete(&stored.name);
+        }
+        // An answer that was cut short stays in the fork, because the person has seen it.
+        if messages.len() > 1 {
+            let (parent, agent) = (Some(fork.tip.unwrap_or(question.step)), question.agent.clone());
+            let turn = Turn {
+                parent,
+                agent,
+                messages,
+                usage: wire::read_usage(outcome.usage),
+                completed_at: now(),
+            };
+            fork.tip = Some(commit.object(&Object::Turn(turn)));
+            fork.questions += 1;
+        }
+        commit.write(&question.fork_name, version, &fork);
+        let answer = match outcome.kind {
+            Some(Kind::Replied(replied)) => Ok(pb::Answer {
+                answer: replied.body,
+                agent: question.agent.clone(),
+                method: question.method.into(),
+                session_id: fork.session.to_string(),
+                questions: fork.questions,
+                usage: outcome.usage,
+            }),
+            Some(Kind::Failed(pb::TurnFailed { message })) => Err(failed(format_args!(
+                "the agent {} could not answer: {message}",
+                question.agent
+            ))),
+            Some(Kind::Parked(_)) | None => Err(failed("the question was withdrawn")),
+        };
+        match &answer {
+            Ok(answer) => ticket.finish(&mut commit, answer.encode_to_vec()),
+            Err(_) => commit.check(ticket.at.clone()),
+        }
+        self.ledger.commit(commit).await?;
+        answer
+    }
+
+    /// The fork to continue, or a new one, and the version of its ref.
+    async fn fork(&self, question: &Question, commit: &mut Commit) -> Result<(Fork, u64), Problem> {
+        let found = self.ledger.get(&question.fork_name).await?;
+        let version = found.as_ref().and_then(|found| found.state).unwrap_or_default().version;
+        match found.map(|found| decode::<Fork>(&found.value)).transpose()? {
+            Some(fork) if !question.asked.reset => return Ok((fork, version)),
+            Some(old) => self.close_session(commit, &old.agent, &old.session.to_string()),
+            None => {}
+        }
+        let session = SessionId::derive(&[question.fork_name.as_bytes(), &version.to_le_bytes()]);
+        Ok((Fork { agent: question.agent.clone(), session, ..Fork::default() }, version))
+    }
+
+    /// Takes the turn, waiting here whenever it parks. It stays parked only if the caller leaves.
+    async fn until_settled(
+        &self,
+        mut request: pb::TurnRequest,
+        live: &Live,
+    ) -> Result<pb::TurnOutcome, Problem> {
+        let mut signal = self.ledger.signal(&request.claim.clone().unwrap_or_default().name);
+        loop {
+            if self.host.draining.is_cancelled() {
+                return Err(problems::stopping());
+            }
+            let outcome = self.take_turn(request.clone(), live).await;
+            let Some(Kind::Parked(parked)) = &outcome.kind else { return Ok(outcome) };
+            if !parked.reason.is_empty() {
+                live.notice(format!("trying again, because {}", parked.reason));
+                request.failures += 1;
+            }
+            if let (Some(stored), Some(_)) = (&outcome.stored, parked.retry_after) {
+                let mut commit = Commit::default();
+                commit.delete(&stored.name);
+                self.ledger.commit(commit).await?;
+            }
+            tokio::select! {
+                () = tokio::time::sleep(parked.retry_after.map_or(Duration::MAX, Duration::from_millis)) => {}
+                () = signal.raised(), if parked.retry_after.is_none() => {}
+                () = self.host.draining.cancelled() => {}
+                () = live.unwanted() => {
+                    return Ok(pb::TurnOutcome { stored: outcome.stored, ..outcome::parked(String::new(), None) });
+                }
+            }
+        }
+    }
+}
+
+fn failed(message: impl std::fmt::Display) -> Problem {
+    Problem::new(Code::Aborted, "ASK_FAILED", message)
+}
+
+fn turn_request(question: &Question, fork: &Fork, ticket: &Ticket) -> pb::TurnRequest {
+    let asked = &question.asked;
+    let tip = fork.tip.unwrap_or(question.step);
+    let prompt = format!(
+        "This is a question about your reply above, not a new task. Answer it in plain text, \
+         with no frontmatter, and change nothing.\n\n{}",
+        asked.question
+    );
+    let branches = fork.tip.is_none() && question.method == pb::AnswerMethod::Fork;
+    let turn_id =
+        TurnId::derive(&[b"question", &fork.session.0, &tip.0, question.request.id.as_bytes()]);
+    pb::TurnRequest {
+        turn_id: turn_id.to_string(),
+        kind: pb::TurnKind::Question.into(),
+        scope: asked.scope.clone(),
+        claim: Some(ticket.at.clone()),
+        agent: question.agent.clone(),
+        session_id: fork.session.to_string(),
+        tip: tip.0.to_vec(),
+        first: fork.tip.is_none(),
+        forked_from: if branches { asked.session_id.clone() } else { String::new() },
+        instructions: asked.instructions.clone(),
+        task: asked.task.clone(),
+        prompt,
+        cwd: asked.cwd.clone(),
+        context: asked.context.clone(),
+        resumed: true,
+        requester: question.request.id.clone(),
+        traceparent: telemetry::traceparent(),
+        ..Default::default()
+    }
+}

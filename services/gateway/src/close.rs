@@ -1,0 +1,41 @@
+//! Ends the life of sessions: their forks, their stored turns and their workers' own state.
+
+use threadle_config::AgentKind;
+use threadle_proto::{Problem, pb};
+use threadle_record::TurnId;
+use threadle_service::Commit;
+use threadle_service::ledger::decode;
+
+use crate::Gateway;
+use crate::ask::{Fork, fork_prefix};
+use crate::line::ticket_prefix;
+
+impl Gateway {
+    pub async fn close_sessions(&self, request: pb::CloseSessionsRequest) -> Result<(), Problem> {
+        let mut commit = Commit::default();
+        for session in &request.sessions {
+            self.close_session(&mut commit, &session.agent, &session.session_id);
+        }
+        for found in self.ledger.list_all(&fork_prefix(&request.scope)).await? {
+            let fork: Fork = decode(&found.value)?;
+            self.close_session(&mut commit, &fork.agent, &fork.session.to_string());
+            commit.delete(&found.name);
+        }
+        for prefix in [TurnId::ref_prefix(&request.scope), ticket_prefix(&request.scope)] {
+            self.ledger
+                .list_all(&prefix)
+                .await?
+                .iter()
+                .for_each(|found| commit.delete(&found.name));
+        }
+        self.ledger.commit(commit).await.map(drop)
+    }
+
+    /// Only a worker keeps anything of a session outside the ledger.
+    pub fn close_session(&self, commit: &mut Commit, agent: &str, session_id: &str) {
+        if self.host.config.agent(agent).is_ok_and(|agent| matches!(agent.kind, AgentKind::Worker))
+        {
+            Self::queue_cleanup(commit, agent, session_id);
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! One turn's exchange with its agent: the prompt, the reply, and repairs until that fits its
+//! schema. This is the only place where structured replies are parsed.
+
+use std::sync::Arc;
+
+use quick_cache::sync::Cache;
+use threadle_proto::pb;
+use threadle_record::{Field, Message, Part, Quote, Speaker, link_quotes};
+use threadle_reply::{Output, Reply, Schema};
+use threadle_service::{heavy, problems};
+
+use crate::Gateway;
+use crate::adapter::{Adapter, Attempt, Repair, Said};
+use crate::live::Live;
+use crate::outcome::{Fault, Transcript};
+use crate::turn::Turn;
+
+const MAX_REPAIRS: u32 = 2;
+const CUT_OFF: &str = "the reply was cut off at the model's limit on tokens";
+
+/// Compiled schemas, by their text.
+pub struct Schemas(Cache<String, Arc<Schema>>);
+
+impl Default for Schemas {
+    fn default() -> Self {
+        Self(Cache::new(512))
+    }
+}
+
+impl Schemas {
+    fn get(&self, json: &str) -> Result<Arc<Schema>, Fault> {
+        self.0.get_or_insert_with(json, || {
+            let invalid = |error: &dyn std::fmt::Display| {
+                Fault::Permanent(format!("the schema is invalid: {error}"))
+            };
+            let value = serde_json::from_str(json).map_err(|error| invalid(&error))?;
+            Schema::new(value).map(Arc::new).map_err(|error| invalid(&error))
+        })
+    }
+}
+
+impl Gateway {
+    /// Whatever the result, the transcript has all that was said, even a reply left half way.
+    pub async fn converse(
+        &self,
+        turn: &Turn,
+        adapter: &Adapter<'_>,
+        live: &Live,
+        stop: impl Future<Output = ()>,
+    ) -> (Transcript, Result<pb::TurnReplied, Fault>) {
+        let mut transcript = Transcript::default();
+        let timeout = turn.agent.timeout;
+        let result = tokio::select! {
+            biased;
+            result = self.talk(turn, adapter, live, &mut transcript) => result,
+            () = stop => Err(Fault::stopped()),
+            () = tokio::time::sleep(timeout) => {
+                Err(Fault::Permanent(format!("it timed out after {}", humantime::format_duration(timeout))))
+            }
+        };
+        let partial = live.take_partial();
+        if result.is_err() && !partial.is_empty() {
+            transcript
+                .messages
+                .push(Message { interrupted: true, ..Message::new(Speaker::Assistant, partial) });
+        }
+        (transcript, result)
+    }
+
+    async fn talk(
+        &self,
+        turn: &Turn,
+        adapter: &Adapter<'_>,
+        live: &Live,
+        transcript: &mut Transcript,
+    ) -> Result<pb::TurnReplied, Fault> {
+        let schema_json = Some(&turn.request.schema_json).filter(|json| !json.is_empty());
+        let schema = schema_json.map(|json| self.schemas.get(json)).transpose()?;
+        let mut repair: Option<Repair> = None;
+        loop {
+            let attempt = Attempt {
+                turn,
+                schema: schema.as_deref(),
+                earlier: &transcript.messages,
+                repair: repair.as_ref(),
+            };
+            let (said, usage) = adapter.say(self, &attempt, live).await?;
+            transcript.usage += usage;
+            live.take_partial();
+            let bytes = said.bytes();
+            problems::check_size("its reply", bytes, self.host.config.limits.text_bytes)?;
+            let Some(schema) = &schema else { return Ok(plain(said, transcript)) };
+            let rejected = match heavy(bytes, || structured(said, schema, transcript)) {
+                Ok(replied) => return Ok(replied),
+                Err(rejected) => rejected,
+            };
+            let number = repair.map_or(1, |repair| repair.number + 1);
+            if number > MAX_REPAIRS {
+                let message =
+                    format!("its reply did not fit the role's format after {MAX_REPAIRS} repairs");
+                return Err(Fault::Permanent(format!("{message}: {rejected}")));
+            }
+            live.notice(format!("asking for a repair, because {rejected}"));
+            transcript.messages.push(Message::new(Speaker::User, repair_prompt(&rejected)));
+            repair = Some(Repair { number, rejected });
+        }
+    }
+}
+
+fn repair_prompt(rejected: &str) -> String {
+    format!(
+        "Your reply could not be used: {rejected}\n\n\
+         Do not do the work again. Send only the corrected fields, in the reply format."
+    )
+}
+
+fn plain(said: Said, transcript: &mut Transcript) -> pb::TurnReplied {
+    let message = match said {
+        Said::Text(message) => message,
+        Said::Structured { body, .. } => Message::new(Speaker::Assistant, body),
+    };
+    let body = marked(message.text(), &message);
+    transcript.messages.push(message);
+    pb::TurnReplied { output_json: String::new(), body }
+}
+
+fn marked(text: String, message: &Message) -> String {
+    if message.interrupted { format!("{text}\n\n[{CUT_OFF}]") } else { text }
+}
+
+/// Adds the reply to the transcript, and returns it parsed or says what is wrong with it.
+fn structured(
+    said: Said,
+    schema: &Schema,
+    transcript: &mut Transcript,
+) -> Result<pb::TurnReplied, String> {
+    let parsed = match &said {
+        Said::Text(message) if message.interrupted => Err(CUT_OFF.to_owned()),
+        Said::Text(message) => schema.parse(&message.text()).map_err(|error| error.to_string()),
+        Said::Structured { output_json, .. } => serde_json::from_str::<Output>(output_json)
+            .map_err(|error| format!("the output is not a JSON object: {error}"))
+            .and_then(|output| schema.check(output).map_err(|error| error.to_string()))
+            .map(|output| Reply { output, body: String::new() }),
+    };
+    let Reply { output, body } = match parsed {
+        Ok(reply) => reply,
+        Err(rejected) => {
+            transcript.messages.push(said.into_message());
+            return Err(rejected);
+        }
+    };
+    let output_json = serde_json::Value::Object(output).to_string();
+    let (message, mut body) = match said {
+        Said::Text(message) => (quoting_body(message, &body), body),
+        Said::Structured { body, .. } => (framed(&output_json, &body), body),
+    };
+    if body.trim().is_empty()
+        && let Some(first) = transcript.messages.iter().find(|it| it.speaker == Speaker::Assistant)
+    {
+        // A repair brings only the fields. The work itself is in the reply that it repairs.
+        body = marked(without_frontmatter(&first.text()).to_owned(), first);
+    }
+    transcript.messages.push(message);
+    Ok(pb::TurnReplied { output_json, body })
+}
+
+fn quoting_body(mut message: Message, body: &str) -> Message {
+    let quoting = |part| match part {
+        Part::Text(text) => link_quotes(&text, None, &[(Field::Body, body)]),
+        other => vec![other],
+    };
+    message.parts = message.parts.into_iter().flat_map(quoting).collect();
+    message
+}
+
+/// A structured reply as the text that it stands for. JSON is valid frontmatter.
+fn framed(output_json: &str, body: &str) -> Message {
+    let parts = vec![
+        Part::Text("---\n".to_owned()),
+        Quote::part(None, Field::Output, output_json),
+        Part::Text("\n---\n".to_owned()),
+        Quote::part(None, Field::Body, body),
+    ];
+    Message::of(Speaker::Assistant, parts)
+}
+
+fn without_frontmatter(reply: &str) -> &str {
+    let after = reply.trim_start().strip_prefix("---").and_then(|rest| rest.split_once("\n---"));
+    after.map_or(reply, |(_, body)| body.trim_start_matches(['\r', '\n']))
+}

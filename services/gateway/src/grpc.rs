@@ -1,0 +1,149 @@
+//! `AgentGateway`. Each turn runs in a task of its own, so that none waits for another.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_stream::try_stream;
+use threadle_config::AgentKind;
+use threadle_proto::pb;
+use threadle_proto::pb::{ask_response, run_turn_response};
+use threadle_service::auth::Caller;
+use threadle_service::{Replies, replies, telemetry};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+use tonic::{Request, Response, Status, Streaming};
+use tracing::Instrument;
+
+use crate::Gateway;
+use crate::live::Live;
+
+pub struct Service(pub Arc<Gateway>);
+
+type Answer<T> = Result<Response<T>, Status>;
+/// Unbounded, but a turn says no more than the limit on a reply.
+type Responses = mpsc::UnboundedSender<pb::RunTurnResponse>;
+
+/// Returns the token that interrupts the turn.
+fn start_turn(
+    gateway: &Arc<Gateway>,
+    tag: u64,
+    turn: pb::TurnRequest,
+    responses: &Responses,
+    abandoned: &CancellationToken,
+) -> CancellationToken {
+    let respond = move |responses: &Responses, kind| {
+        drop(responses.send(pb::RunTurnResponse { tag, kind: Some(kind) }))
+    };
+    let (gateway, activity, outcome) = (Arc::clone(gateway), responses.clone(), responses.clone());
+    let live = Live::new(abandoned.clone(), move |kind| {
+        respond(&activity, run_turn_response::Kind::Activity(pb::Activity { kind: Some(kind) }));
+    });
+    let interrupt = live.interrupted.clone();
+    let span = tracing::info_span!(parent: None, "turn", agent = turn.agent, turn = turn.turn_id);
+    let span = telemetry::child_of(&turn.traceparent, span);
+    let host = gateway.host.clone();
+    let take = async move {
+        respond(&outcome, run_turn_response::Kind::Outcome(gateway.take_turn(turn, &live).await));
+    };
+    host.spawn_work(take.instrument(span));
+    interrupt
+}
+
+#[tonic::async_trait]
+impl pb::agent_gateway_server::AgentGateway for Service {
+    type RunTurnStream = Replies<pb::RunTurnResponse>;
+    type AskStream = Replies<pb::AskResponse>;
+    type WorkStream = Replies<pb::WorkResponse>;
+
+    async fn run_turn(
+        &self,
+        request: Request<Streaming<pb::RunTurnRequest>>,
+    ) -> Answer<Self::RunTurnStream> {
+        let (gateway, mut requests) = (Arc::clone(&self.0), request.into_inner());
+        Ok(replies(try_stream! {
+            let (sender, mut responses) = mpsc::unbounded_channel::<pb::RunTurnResponse>();
+            let abandoned = CancellationToken::new();
+            let _when_dropped = abandoned.clone().drop_guard();
+            let (mut running, mut more_may_come) = (HashMap::<u64, CancellationToken>::new(), true);
+            while more_may_come || !running.is_empty() {
+                let request = tokio::select! {
+                    biased;
+                    Some(response) = responses.recv() => {
+                        if matches!(response.kind, Some(run_turn_response::Kind::Outcome(_))) {
+                            running.remove(&response.tag);
+                        }
+                        yield response;
+                        continue;
+                    }
+                    request = requests.message(), if more_may_come => request,
+                };
+                match request? {
+                    Some(pb::RunTurnRequest { tag, turn: Some(turn) }) => {
+                        running.insert(tag, start_turn(&gateway, tag, turn, &sender, &abandoned));
+                    }
+                    Some(pb::RunTurnRequest { tag, turn: None }) => running.get(&tag).map_or((), CancellationToken::cancel),
+                    None => more_may_come = false,
+                }
+            }
+        }))
+    }
+
+    async fn ask(&self, request: Request<pb::AskRequest>) -> Answer<Self::AskStream> {
+        let (gateway, (sender, mut responses)) = (Arc::clone(&self.0), mpsc::unbounded_channel());
+        let activity = sender.clone();
+        let live = Live::new(CancellationToken::new(), move |kind| {
+            drop(
+                activity.send(Ok(ask_response::Kind::Activity(pb::Activity { kind: Some(kind) }))),
+            );
+        });
+        let hang_up = live.interrupted.clone().drop_guard();
+        self.0.host.spawn_work(async move {
+            drop(sender.send(
+                gateway.ask(request.into_inner(), &live).await.map(ask_response::Kind::Answer),
+            ));
+        });
+        Ok(replies(try_stream! {
+            let _hang_up = hang_up;
+            while let Some(kind) = responses.recv().await {
+                yield pb::AskResponse { kind: Some(kind?) };
+            }
+        }))
+    }
+
+    async fn close_sessions(
+        &self,
+        request: Request<pb::CloseSessionsRequest>,
+    ) -> Answer<pb::CloseSessionsResponse> {
+        self.0.close_sessions(request.into_inner()).await?;
+        Ok(Response::new(pb::CloseSessionsResponse {}))
+    }
+
+    async fn list_agents(
+        &self,
+        _: Request<pb::ListAgentsRequest>,
+    ) -> Answer<pb::ListAgentsResponse> {
+        let mut connected = self.0.worker_counts().await?;
+        let info = |name: &str, kind: &str, workers| pb::AgentInfo {
+            name: name.to_owned(),
+            kind: kind.to_owned(),
+            workers,
+        };
+        let configured = self.0.host.config.agents().map(|(name, agent)| {
+            let kind = match agent.kind {
+                AgentKind::Llm(_) => "llm",
+                AgentKind::Command(_) => "command",
+                AgentKind::Worker => "worker",
+                AgentKind::Rehearsal => "rehearsal",
+            };
+            info(&name, kind, connected.remove(&name).unwrap_or(0))
+        });
+        let mut agents: Vec<_> = configured.collect();
+        agents.extend(connected.iter().map(|(name, &workers)| info(name, "worker", workers)));
+        agents.sort_by(|one, other| one.name.cmp(&other.name));
+        Ok(Response::new(pb::ListAgentsResponse { agents }))
+    }
+
+    async fn work(&self, request: Request<Streaming<pb::WorkRequest>>) -> Answer<Self::WorkStream> {
+        Ok(replies(Arc::clone(&self.0).work(Caller::of(&request), request.into_inner())))
+    }
+}

@@ -1,0 +1,66 @@
+//! Sessions' past turns. They are immutable, so a turn reads only the one that is new to it.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
+use threadle_proto::Problem;
+use threadle_record::{Message, ObjectId, SessionTurn};
+use threadle_service::{Ledger, problems};
+
+const CACHE_BYTES: u64 = 128 << 20;
+
+pub struct History {
+    ledger: Ledger,
+    cache: Cache<ObjectId, Arc<SessionTurn>, ByBytes>,
+}
+
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<ObjectId, Arc<SessionTurn>> for ByBytes {
+    fn weight(&self, _: &ObjectId, turn: &Arc<SessionTurn>) -> u64 {
+        const OVERHEAD: u64 = 512;
+        OVERHEAD + bytes(turn) as u64
+    }
+}
+
+fn bytes(turn: &SessionTurn) -> usize {
+    turn.messages.iter().map(Message::text_bytes).sum()
+}
+
+impl History {
+    pub fn new(ledger: &Ledger) -> Self {
+        Self { ledger: ledger.clone(), cache: Cache::with_weighter(1024, CACHE_BYTES, ByBytes) }
+    }
+
+    /// The latest turns up to `tip`, oldest first, as far back as it takes to reach `max_bytes`.
+    pub async fn turns(
+        &self,
+        tip: Option<ObjectId>,
+        max_bytes: usize,
+    ) -> Result<Vec<Arc<SessionTurn>>, Problem> {
+        let (mut turns, mut size, mut next) = (Vec::new(), 0, tip);
+        while let Some(id) = next.filter(|_| size < max_bytes) {
+            let turn = self.cache.get_or_insert_async(&id, self.load(id)).await?;
+            (size, next) = (size + bytes(&turn), turn.parent);
+            turns.push(turn);
+        }
+        turns.reverse();
+        Ok(turns)
+    }
+
+    async fn load(&self, id: ObjectId) -> Result<Arc<SessionTurn>, Problem> {
+        let (object, mut sources) = (self.ledger.object(id).await?, HashMap::new());
+        for source in object.quoted().collect::<Vec<_>>() {
+            if let Entry::Vacant(entry) = sources.entry(source) {
+                entry.insert(self.ledger.object(source).await?);
+            }
+        }
+        let turn = object.session_turn(&sources);
+        turn.map(Arc::new)
+            .ok_or_else(|| problems::damaged(format_args!("{id} is not a whole turn")))
+    }
+}

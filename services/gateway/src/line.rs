@@ -1,0 +1,129 @@
+//! Lets one request at a time use a session, in the order that they came, across processes.
+//!
+//! Each request has a ticket: a ref that its gateway holds, and that carries the session's label
+//! while it waits or runs. Afterwards the ticket keeps the result, for a retry to find.
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use threadle_proto::{Problem, pb};
+use threadle_record::canonical;
+use threadle_record::canonical::Blob;
+use threadle_record::thread::{Mail, Request};
+use threadle_service::ledger::decode;
+use threadle_service::{Commit, problems};
+
+use crate::Gateway;
+
+/// Nothing announces that the holder of a ticket has died, so those behind it look this often.
+const LIVENESS_CHECK: Duration = Duration::from_millis(500);
+
+canonical! {
+    struct Record {
+        fingerprint: u64,
+        result: Option<Blob>,
+    }
+}
+
+pub struct Ticket {
+    pub at: pb::RefVersion,
+    label: String,
+    fingerprint: u64,
+}
+
+pub enum Joined {
+    InLine(Ticket),
+    /// The request was made before, with this result.
+    Done(Vec<u8>),
+}
+
+pub fn ticket_prefix(scope: &str) -> String {
+    format!("ticket/{scope}/")
+}
+
+impl Gateway {
+    /// Whoever gets a ticket must [`finish`](Ticket::finish) it or [`leave`](Self::leave_line).
+    pub async fn join_line(
+        &self,
+        scope: &str,
+        session: &str,
+        request: &Request,
+    ) -> Result<Joined, Problem> {
+        let (name, label) = (ticket_prefix(scope) + &request.id, format!("line={session}"));
+        loop {
+            let mut commit = Commit::default();
+            let Some(earlier) = self.ledger.get(&name).await? else {
+                let write = commit.write(
+                    &name,
+                    0,
+                    &Record { fingerprint: request.fingerprint, result: None },
+                );
+                write.labels = Some(pb::Labels { labels: vec![label.clone()] });
+                write.placement = Some(self.ledger.hold("").await?);
+                match self.ledger.commit(commit).await {
+                    Err(problem) if problems::is_conflict(&problem) => continue,
+                    states => {
+                        let at = pb::RefVersion { name, version: states?[0].version };
+                        return Ok(Joined::InLine(Ticket {
+                            at,
+                            label,
+                            fingerprint: request.fingerprint,
+                        }));
+                    }
+                }
+            };
+            let record: Record = decode(&earlier.value)?;
+            if record.fingerprint != request.fingerprint {
+                return Err(problems::request_id_reused());
+            }
+            if let Some(result) = record.result {
+                return Ok(Joined::Done(result.0));
+            }
+            self.outlast(earlier).await?;
+        }
+    }
+
+    /// Waits until every ticket ahead of this one is finished or abandoned.
+    pub async fn wait_in_line(&self, ticket: &Ticket) -> Result<(), Problem> {
+        let position = self.ledger.get(&ticket.at.name).await?.map_or(1, |own| own.position);
+        let ahead = pb::ListRefsRequest {
+            labels: vec![ticket.label.clone()],
+            before_position: position,
+            page_size: 1,
+            ..Default::default()
+        };
+        while let Some(next) = self.ledger.list(ahead.clone()).await?.pop() {
+            self.outlast(next).await?;
+        }
+        Ok(())
+    }
+
+    /// Waits a while for another's ticket to change, or removes it if its holder is dead.
+    async fn outlast(&self, other: pb::Ref) -> Result<(), Problem> {
+        if other.held {
+            let _ = tokio::time::timeout(LIVENESS_CHECK, self.ledger.watch(&other.name, 0).next())
+                .await;
+            return Ok(());
+        }
+        let version = other.state.unwrap_or_default().version;
+        self.leave_line(pb::RefVersion { name: other.name, version }).await
+    }
+
+    /// Deletes a ticket, unless it has been finished meanwhile.
+    pub async fn leave_line(&self, ticket: pb::RefVersion) -> Result<(), Problem> {
+        let mut commit = Commit::default();
+        commit.delete(&ticket.name);
+        commit.check(ticket);
+        problems::unless_conflict(self.ledger.commit(commit).await).map(drop)
+    }
+}
+
+impl Ticket {
+    pub fn finish(&self, commit: &mut Commit, result: Vec<u8>) {
+        let record = Record { fingerprint: self.fingerprint, result: Some(Blob(result)) };
+        let write = commit.write(&self.at.name, self.at.version, &record);
+        (write.labels, write.placement) =
+            (Some(pb::Labels::default()), Some(pb::Placement::default()));
+        commit.append(&self.at.name, pb::Log::Events, &Mail::Wake);
+    }
+}

@@ -1,0 +1,188 @@
+//! Turns and cleanups that wait in the ledger for a worker, wherever it may connect.
+
+use std::sync::Arc;
+
+use prost::Message;
+use threadle_proto::pb::gateway_frame::Kind as Order;
+use threadle_proto::pb::worker_frame::Kind as Frame;
+use threadle_proto::{Problem, pb};
+use threadle_record::canonical;
+use threadle_record::canonical::Blob;
+use threadle_service::ledger::{Claims, Drafts, decode};
+use threadle_service::{Commit, Signal, problems, telemetry};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::{Seat, queue_name};
+use crate::Gateway;
+use crate::live::Live;
+use crate::outcome;
+use crate::stored::{Found, StoredTurn};
+use crate::turn::Turn;
+
+const CLEANUP_PREFIX: &str = "cleanup/";
+const MAX_CLAIM: u32 = 256;
+
+canonical! {
+    struct Cleanup {
+        agent: String,
+        session_id: String,
+    }
+}
+
+fn waiting_in(queue: String) -> pb::Placement {
+    pb::Placement { queue, ..pb::Placement::default() }
+}
+
+fn waiting(turn: &Turn, found: &Found) -> pb::TurnOutcome {
+    found.label(outcome::parked(format!("worker {}", turn.request.agent), None))
+}
+
+impl Gateway {
+    /// Has a worker drop its own state for a session, as soon as one is connected.
+    pub fn queue_cleanup(commit: &mut Commit, agent: &str, session_id: &str) {
+        let name = format!("{CLEANUP_PREFIX}{:032x}", fastrand::u128(..));
+        let cleanup = Cleanup { agent: agent.to_owned(), session_id: session_id.to_owned() };
+        commit.write(&name, 0, &cleanup).placement = Some(waiting_in(queue_name(agent, false)));
+    }
+
+    /// What became of the turn, if it was queued before.
+    pub(super) async fn queued_outcome(
+        &self,
+        turn: &Turn,
+    ) -> Result<Option<pb::TurnOutcome>, Problem> {
+        let found = self.find_turn(&turn.ref_name()).await?;
+        found.map(|found| found.outcome().unwrap_or_else(|| Ok(waiting(turn, &found)))).transpose()
+    }
+
+    pub(super) async fn enqueue(&self, turn: &Turn) -> Result<pb::TurnOutcome, Problem> {
+        loop {
+            let record =
+                StoredTurn { request: Blob(turn.request.encode_to_vec()), ..StoredTurn::default() };
+            let placement = waiting_in(queue_name(&turn.request.agent, turn.is_question()));
+            if let Some(found) = self.store_turn(turn, 0, record, placement).await? {
+                return Ok(waiting(turn, &found));
+            }
+            if let Some(outcome) = self.queued_outcome(turn).await? {
+                return Ok(outcome);
+            }
+        }
+    }
+
+    /// Claims from a queue for as long as it has workers here.
+    pub(super) async fn claim_turns(self: Arc<Self>, queue: String) {
+        let (mut claims, queues) = (Claims::new(&self.ledger), [queue]);
+        while !self.host.draining.is_cancelled()
+            && let Some(room) = self.workers.room_to_claim(&queues[0])
+        {
+            for (claimed, signal) in claims.next(&queues, room.clamp(1, MAX_CLAIM)).await {
+                // Waiting here keeps us from claiming what another gateway could serve sooner.
+                let seat = self.workers.seat(&queues[0]).await;
+                let (gateway, queue) = (Arc::clone(&self), queues[0].clone());
+                self.host.spawn_work(async move {
+                    let served = gateway.serve_claimed(claimed, signal, seat, queue).await;
+                    if let Some(problem) =
+                        served.err().filter(|problem| !problems::is_conflict(problem))
+                    {
+                        tracing::error!("a queued turn was not served: {problem}");
+                    }
+                });
+            }
+        }
+    }
+
+    async fn serve_claimed(
+        &self,
+        claimed: pb::Ref,
+        signal: Signal,
+        seat: Option<Seat>,
+        queue: String,
+    ) -> Result<(), Problem> {
+        let mut commit = Commit::default();
+        let version = claimed.state.unwrap_or_default().version;
+        if claimed.name.starts_with(CLEANUP_PREFIX) {
+            let cleanup: Cleanup = decode(&claimed.value)?;
+            if clean_up(seat, &cleanup).await {
+                commit.delete(&claimed.name);
+            } else {
+                commit.write(&claimed.name, version, &cleanup).placement = Some(waiting_in(queue));
+            }
+        } else {
+            let held = Found::new(claimed)?;
+            let request = pb::TurnRequest::decode(held.record.request.0.as_slice())
+                .map_err(problems::damaged)?;
+            let caller = request.claim.clone().unwrap_or_default().name;
+            let span = telemetry::child_of(
+                &request.traceparent,
+                tracing::info_span!(parent: None, "queued turn"),
+            );
+            let served = match Turn::new(self, request) {
+                Ok(turn) => {
+                    self.serve_for(&caller, &turn, &held.at, signal, seat).instrument(span).await
+                }
+                Err(problem) => Some(outcome::failed(problem)),
+            };
+            if let Some(outcome) = served {
+                return self.finish_turn(held, outcome, Some(&caller)).await.map(drop);
+            }
+            commit.write(&held.at.name, version, &held.record).placement = Some(waiting_in(queue));
+        }
+        self.ledger.commit(commit).await.map(drop)
+    }
+
+    /// Serves a turn whose caller is parked, and shows its activity in the caller's drafts.
+    async fn serve_for(
+        &self,
+        caller: &str,
+        turn: &Turn,
+        held: &pb::RefVersion,
+        mut signal: Signal,
+        seat: Option<Seat>,
+    ) -> Option<pb::TurnOutcome> {
+        let (sender, mut activity) = mpsc::unbounded_channel();
+        let live = Live::new(CancellationToken::new(), move |kind| drop(sender.send(kind)));
+        let watch = async {
+            self.lost(held, &mut signal).await;
+            live.interrupted.cancel();
+            std::future::pending().await
+        };
+        let show = async {
+            let (mut drafts, context) =
+                (Drafts::default(), turn.request.context.clone().unwrap_or_default());
+            let started = pb::TurnStarted {
+                role: context.role,
+                agent: turn.request.agent.clone(),
+                step_number: context.step_number,
+            };
+            drafts.push(pb::activity::Kind::Started(started));
+            loop {
+                tokio::select! {
+                    Some(kind) = activity.recv() => drafts.push(kind),
+                    () = drafts.due() => drafts.flush(&self.ledger, caller, held.clone()).await,
+                }
+            }
+        };
+        tokio::select! {
+            outcome = self.serve_here(turn, seat, &live, || live.interrupted.cancelled()) => outcome,
+            never = watch => never,
+            never = show => never,
+        }
+    }
+}
+
+/// Whether a worker dealt with it. One whose handler fails is not asked again.
+async fn clean_up(seat: Option<Seat>, cleanup: &Cleanup) -> bool {
+    let Some(seat) = seat else { return false };
+    let Cleanup { agent, session_id } = cleanup.clone();
+    let mut assignment = seat.assign(Order::Cleanup(pb::SessionClosed { agent, session_id }));
+    while let Some(frame) = assignment.next().await {
+        if let Frame::Error(error) = &frame {
+            tracing::warn!(cleanup.agent, error = ?error.message, "a worker could not clean up a session");
+        }
+        if matches!(frame, Frame::Reply(_) | Frame::Error(_)) {
+            return true;
+        }
+    }
+    false
+}

@@ -1,0 +1,13 @@
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    threadle_service::run_program(
+        "threadle-step",
+        env!("CARGO_PKG_DESCRIPTION"),
+        7462,
+        async |host| Ok(threadle_step::router(threadle_step::open(host)?)),
+    )
+}

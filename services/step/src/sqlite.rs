@@ -1,0 +1,193 @@
+//! The store on SQLite. Several processes can share one data folder.
+//!
+//! Each process has one OS thread that writes, and that shares a sync between the commits waiting
+//! for it. Reads use connections of their own and never wait for a write.
+
+mod apply;
+mod claim;
+mod logs;
+mod objects;
+mod owners;
+mod refs;
+mod verify;
+mod writer;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use rusqlite::Connection;
+use threadle_proto::pb;
+use threadle_record::{IdPrefix, Object, ObjectId};
+use threadle_sqlite::Schema;
+use tokio::task::spawn_blocking;
+
+use self::apply::Prepared;
+use self::owners::Owners;
+use self::writer::Writer;
+use crate::StoreError;
+use crate::feed::Feed;
+use crate::store::{Claimed, Next, Presence, Result, Store};
+
+/// A page of 8 KiB holds five steps of a few kilobytes of text with little slack, and one of 4 KiB two.
+const SCHEMA: Schema =
+    Schema { format: 1, page_size: 8192, sql: include_str!("sqlite/schema.sql") };
+
+/// A larger commit is hashed and compressed off the async workers.
+const INLINE_BYTES: usize = 256 << 10;
+
+pub struct Sqlite {
+    shared: Arc<Shared>,
+    writer: Writer,
+}
+
+struct Shared {
+    path: PathBuf,
+    idle_readers: Mutex<Vec<Connection>>,
+    owners: Owners,
+    feed: Feed,
+    /// Held while this process has the database locked for writing.
+    writing: Mutex<()>,
+}
+
+impl Sqlite {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let path = folder.join("ledger.db");
+        let connection = SCHEMA.open(&path)?;
+        let shared = Arc::new(Shared {
+            path,
+            idle_readers: Mutex::default(),
+            owners: Owners::new(folder.join("owners")),
+            feed: Feed::default(),
+            writing: Mutex::default(),
+        });
+        Ok(Self { writer: Writer::start(connection, Arc::clone(&shared))?, shared })
+    }
+
+    /// Runs `pause` at a moment when this process holds no lock that others need.
+    pub fn between_writes(&self, pause: impl FnOnce()) {
+        let _writing = self.shared.writing.lock();
+        pause();
+    }
+
+    /// Finishes the waiting commits. The last process to close folds the write-ahead log into the
+    /// database, which spares the next one from reading it.
+    pub fn close(&self) {
+        self.shared.idle_readers.lock().clear();
+        self.writer.stop();
+    }
+
+    /// Runs `read` on one snapshot of the database.
+    async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Connection, &Owners) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let shared = Arc::clone(&self.shared);
+        blocking(move || {
+            let idle = shared.idle_readers.lock().pop();
+            let connection = idle.map_or_else(|| threadle_sqlite::connect(&shared.path), Ok)?;
+            connection.prepare_cached("BEGIN")?.execute([])?;
+            let result = read(&connection, &shared.owners);
+            // A connection that cannot end its snapshot is not used again.
+            if connection.prepare_cached("ROLLBACK")?.execute([]).is_ok() {
+                shared.idle_readers.lock().push(connection);
+            }
+            result
+        })
+        .await
+    }
+}
+
+impl Drop for Sqlite {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    spawn_blocking(work).await.map_err(|error| StoreError::Failed(Arc::new(error)))?
+}
+
+#[async_trait]
+impl Store for Sqlite {
+    async fn commit(&self, request: pb::CommitRequest) -> Result<Vec<pb::RefState>> {
+        let prepared = if request.objects.iter().map(Vec::len).sum::<usize>() <= INLINE_BYTES {
+            Prepared::new(request)?
+        } else {
+            blocking(|| Prepared::new(request)).await?
+        };
+        self.writer.commit(prepared).await
+    }
+
+    async fn record(&self, id: ObjectId) -> Result<Option<Vec<u8>>> {
+        self.read(move |db, _| objects::record(db, id)).await
+    }
+
+    async fn chain(
+        &self,
+        first: ObjectId,
+        next: Next,
+        count: usize,
+    ) -> Result<Vec<(ObjectId, Object)>> {
+        self.read(move |db, _| objects::chain(db, first, next, count)).await
+    }
+
+    async fn find(&self, prefix: IdPrefix, only_steps: bool) -> Result<Vec<ObjectId>> {
+        self.read(move |db, _| objects::find(db, &prefix, only_steps)).await
+    }
+
+    async fn get_ref(&self, name: String) -> Result<Option<pb::Ref>> {
+        self.read(move |db, owners| refs::get(db, owners, &name)).await
+    }
+
+    async fn list_refs(&self, request: pb::ListRefsRequest) -> Result<Vec<pb::Ref>> {
+        self.read(move |db, owners| refs::list(db, owners, &request)).await
+    }
+
+    async fn read_log(&self, name: String, log: pb::Log, after: u64) -> Result<Vec<pb::LogEntry>> {
+        self.read(move |db, _| match refs::row(db, &name)? {
+            Some(row) => logs::page(db, row.id, log, after),
+            None => Ok(Vec::new()),
+        })
+        .await
+    }
+
+    async fn tail(
+        &self,
+        name: String,
+        event: u64,
+        draft: u64,
+    ) -> Result<Option<pb::WatchLogResponse>> {
+        self.read(move |db, _| {
+            let Some(row) = refs::row(db, &name)? else { return Ok(None) };
+            let events = logs::page(db, row.id, pb::Log::Events, event)?;
+            let drafts = if events.is_empty() {
+                logs::page(db, row.id, pb::Log::Drafts, draft)?
+            } else {
+                Vec::new()
+            };
+            Ok(Some(pb::WatchLogResponse { events, drafts }))
+        })
+        .await
+    }
+
+    async fn attend(&self, owner: String) -> Result<Presence> {
+        let shared = Arc::clone(&self.shared);
+        blocking(move || Ok(Box::new(shared.owners.attend(&owner)?) as Presence)).await
+    }
+
+    async fn claim(&self, request: pb::ClaimRequest) -> Result<Claimed> {
+        self.writer.claim(request).await
+    }
+
+    async fn verify(&self) -> Result<pb::VerifyStoreResponse> {
+        self.read(|db, _| verify::verify(db)).await
+    }
+
+    fn feed(&self) -> &Feed {
+        &self.shared.feed
+    }
+}

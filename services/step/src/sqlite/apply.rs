@@ -1,0 +1,171 @@
+//! Applies one commit inside a transaction that it shares with others.
+//!
+//! Everything that can refuse a commit is checked before its first write, so a refusal leaves
+//! nothing to undo and does not disturb the rest of the batch.
+
+use rusqlite::Connection;
+use threadle_proto::pb;
+use threadle_record::{ObjectId, canonical};
+
+use super::logs;
+use super::objects::{self, Packed};
+use super::refs::{self, Row};
+use crate::StoreError;
+use crate::feed::Change;
+use crate::store::Result;
+
+/// A commit with all the work done that needs no database.
+pub struct Prepared {
+    request: pb::CommitRequest,
+    objects: Vec<Packed>,
+    /// What it links to and does not itself hold.
+    links: Vec<ObjectId>,
+}
+
+impl Prepared {
+    pub fn new(mut request: pb::CommitRequest) -> Result<Self> {
+        let (mut objects, mut links) = (Vec::<Packed>::new(), Vec::new());
+        let mut note_links = |record: &[u8], held: &[Packed]| -> Result<()> {
+            let found =
+                canonical::links(record).map_err(|error| StoreError::Invalid(error.to_string()))?;
+            links.extend(found.filter(|link| held.iter().all(|object| object.id != *link)));
+            Ok(())
+        };
+        for record in std::mem::take(&mut request.objects) {
+            note_links(&record, &objects)?;
+            objects.push(Packed::new(&record)?);
+        }
+        for (index, write) in request.refs.iter().enumerate() {
+            if request.refs[..index].iter().any(|earlier| earlier.name == write.name) {
+                return Err(StoreError::Invalid(format!("the commit writes {} twice", write.name)));
+            }
+            note_links(&write.value, &objects)?;
+        }
+        for append in &request.appends {
+            match append.log() {
+                pb::Log::Events | pb::Log::Inbox => note_links(&append.value, &objects)?,
+                pb::Log::Drafts => {}
+                pb::Log::Unspecified => {
+                    return Err(StoreError::Invalid("an append names no log".into()));
+                }
+            }
+        }
+        links.sort_unstable();
+        links.dedup();
+        Ok(Self { request, objects, links })
+    }
+
+    pub fn needs_sync(&self) -> bool {
+        let pb::CommitRequest { refs, appends, deletes, .. } = &self.request;
+        let only_drafts = appends.iter().all(|append| append.log() == pb::Log::Drafts);
+        !(only_drafts && self.objects.is_empty() && refs.is_empty() && deletes.is_empty())
+    }
+
+    /// The outer error spoils the whole transaction; the inner one refuses only this commit.
+    pub fn apply(
+        &self,
+        db: &Connection,
+        changes: &mut Vec<Change>,
+    ) -> Result<Result<Vec<pb::RefState>>> {
+        let found = self.request.refs.iter().map(|write| refs::row(db, &write.name));
+        let found: Vec<Option<Row>> = found.collect::<Result<_>>()?;
+        if self.is_repeat(&found) {
+            return Ok(Ok(found.iter().map(|row| row.unwrap_or_default().state()).collect()));
+        }
+        match self.refusal(db, &found)? {
+            Some(refusal) => Ok(Err(refusal)),
+            None => self.write(db, found, changes).map(Ok),
+        }
+    }
+
+    fn is_repeat(&self, found: &[Option<Row>]) -> bool {
+        let id = self.request.request_id;
+        id != 0 && found.first().copied().flatten().is_some_and(|row| row.request == id)
+    }
+
+    fn refusal(&self, db: &Connection, found: &[Option<Row>]) -> Result<Option<StoreError>> {
+        let version = |row: Option<Row>| row.map_or(0, |row| row.version);
+        for (write, &row) in self.request.refs.iter().zip(found) {
+            if version(row) != write.version {
+                return Ok(Some(StoreError::Conflict(write.name.clone())));
+            }
+        }
+        for check in &self.request.checks {
+            if version(refs::row(db, &check.name)?) != check.version {
+                return Ok(Some(StoreError::Conflict(check.name.clone())));
+            }
+        }
+        for &link in &self.links {
+            if !objects::exists(db, link)? {
+                return Ok(Some(StoreError::LinkMissing(link)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn write(
+        &self,
+        db: &Connection,
+        found: Vec<Option<Row>>,
+        changes: &mut Vec<Change>,
+    ) -> Result<Vec<pb::RefState>> {
+        let request = &self.request;
+        for object in &self.objects {
+            objects::insert(db, object)?;
+        }
+        let mut states = Vec::with_capacity(found.len());
+        for (write, row) in request.refs.iter().zip(found) {
+            let mut row = row.map_or_else(|| refs::create(db, &write.name), Ok)?;
+            row.version += 1;
+            row.request = request.request_id;
+            if let Some(placement) = &write.placement {
+                refs::place(db, row.id, placement)?;
+                if placement.owner.is_empty() && !placement.queue.is_empty() {
+                    changes.push(Change::Queued);
+                }
+            }
+            if let Some(labels) = &write.labels {
+                refs::label(db, row.id, &labels.labels)?;
+            }
+            for entry in request.appends.iter().filter(|entry| entry.name == write.name) {
+                append(db, &mut row, entry, changes)?;
+            }
+            refs::update(db, &row, Some(&write.value))?;
+            states.push(row.state());
+        }
+        for entry in &request.appends {
+            if request.refs.iter().all(|write| write.name != entry.name)
+                && let Some(mut row) = refs::row(db, &entry.name)?
+            {
+                append(db, &mut row, entry, changes)?;
+                refs::update(db, &row, None)?;
+            }
+        }
+        for name in &request.deletes {
+            if let Some(row) = refs::row(db, name)? {
+                logs::delete(db, row.id, name)?;
+                refs::delete(db, row.id)?;
+                changes.push(Change::Deleted(name.clone()));
+            }
+        }
+        Ok(states)
+    }
+}
+
+fn append(
+    db: &Connection,
+    row: &mut Row,
+    entry: &pb::Append,
+    changes: &mut Vec<Change>,
+) -> Result<()> {
+    logs::append(db, row, entry.log(), &entry.value)?;
+    if entry.log() != pb::Log::Inbox {
+        changes.push(Change::Logged(entry.name.clone()));
+        return Ok(());
+    }
+    changes.push(Change::Mailed(entry.name.clone()));
+    if refs::make_due(db, row.id)? {
+        changes.push(Change::Queued);
+    }
+    Ok(())
+}

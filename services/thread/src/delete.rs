@@ -1,0 +1,72 @@
+//! Deletes a thread's refs and logs. Its steps are immutable, and its forks may share them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use threadle_proto::{Problem, pb};
+use threadle_record::thread::Request;
+use threadle_service::{Commit, problems};
+
+use crate::Threads;
+use crate::chores::{Chore, Closing};
+use crate::error::Refusal;
+use crate::receipt::{self, Receipt};
+use crate::stored::Stored;
+
+impl Threads {
+    pub async fn delete(self: &Arc<Self>, request: &Request, id: &str) -> Result<String, Problem> {
+        loop {
+            if let Some(first) = receipt::recall(&self.ledger, request).await? {
+                return Ok(first.concat());
+            }
+            let stored = Stored::find(&self.ledger, id).await?;
+            let id = stored.thread.id;
+            if stored.live_run().is_some() {
+                return Err(Refusal::Running.problem("delete", id));
+            }
+            let mut commit = Commit::default();
+            commit.check(stored.claim());
+            commit.delete(&stored.name);
+            self.ledger
+                .list_all(&Receipt::prefix(id))
+                .await?
+                .iter()
+                .for_each(|found| commit.delete(&found.name));
+            receipt::remember(&mut commit, request, vec![id.to_string()]);
+            let closing = Closing {
+                scope: id.to_string(),
+                sessions: self.sessions_made_by(&id.to_string()).await?,
+            };
+            let chores = self.plan_chores(&mut commit, vec![Chore::Close(closing)]).await?;
+            if let Some(states) = problems::unless_conflict(self.ledger.commit(commit).await)? {
+                chores.start(self, &states);
+                return Ok(id.to_string());
+            }
+        }
+    }
+
+    /// Each agent and session in the thread's own steps.
+    async fn sessions_made_by(&self, id: &str) -> Result<Vec<(String, String)>, Problem> {
+        let mut request = pb::ListStepsRequest {
+            thread_id: id.to_owned(),
+            page_size: 1000,
+            omit_bodies: true,
+            ..Default::default()
+        };
+        let mut sessions = BTreeSet::new();
+        loop {
+            let page = self.steps.clone().list_steps(request.clone()).await?.into_inner();
+            let reached_shared = page.steps.iter().any(|step| step.thread_id != id);
+            sessions.extend(
+                page.steps
+                    .into_iter()
+                    .filter(|step| step.thread_id == id)
+                    .map(|step| (step.agent, step.session_id)),
+            );
+            request.page_token = page.next_page_token;
+            if reached_shared || request.page_token.is_empty() {
+                return Ok(sessions.into_iter().collect());
+            }
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The thread service: workflows, and the threads that run them.
+//!
+//! A thread is one ref in the ledger. Whoever holds it advances it, one commit for each step, and
+//! a holder that has been replaced can no longer write.
+
+mod ask;
+mod catalog;
+mod chores;
+mod control;
+mod create;
+mod delete;
+mod error;
+mod follow;
+mod grpc;
+mod list;
+mod notify;
+mod place;
+mod prompt;
+mod receipt;
+mod rules;
+mod runner;
+mod stored;
+mod submit;
+mod view;
+mod workspace;
+
+use std::sync::Arc;
+
+use threadle_proto::pb;
+use threadle_proto::pb::agent_gateway_client::AgentGatewayClient;
+use threadle_proto::pb::step_service_client::StepServiceClient;
+use threadle_proto::pb::thread_service_server::ThreadServiceServer;
+use threadle_service::{Host, Ledger, Mode, Mux, Router, Transport, roomy};
+
+/// What every thread in this process shares.
+struct Threads {
+    host: Host,
+    /// For calls that somebody waits for. Whoever takes a claim uses `patient`.
+    ledger: Ledger,
+    patient: Ledger,
+    steps: StepServiceClient<Transport>,
+    gateway: AgentGatewayClient<Transport>,
+    turns: Mux<pb::RunTurnRequest, pb::RunTurnResponse>,
+    catalog: catalog::Catalog,
+    workspace: workspace::Workspace,
+}
+
+/// `ThreadService`, on the services that the transports reach. A server also begins to take over
+/// the runs that were submitted to any server.
+pub fn router(host: &Host, step: Transport, gateway: Transport) -> anyhow::Result<Router> {
+    let ledger = Ledger::new(host, step.clone());
+    let gateway = roomy!(AgentGatewayClient::new(gateway));
+    let client = gateway.clone();
+    let turns = Mux::new(&host.stopped, move |requests| {
+        let mut client = client.clone();
+        Box::pin(async move { client.run_turn(requests).await })
+    });
+    let threads = Arc::new(Threads {
+        host: host.clone(),
+        patient: ledger.patient(),
+        steps: roomy!(StepServiceClient::new(step)),
+        gateway,
+        turns,
+        catalog: catalog::Catalog::new(&host.config, &ledger),
+        workspace: workspace::Workspace::new(host)?,
+        ledger,
+    });
+    if host.mode == Mode::Server {
+        host.spawn(runner::take_over(Arc::clone(&threads)));
+        host.spawn(chores::take_over(Arc::clone(&threads)));
+    }
+    Ok(Router::default().with(roomy!(ThreadServiceServer::new(grpc::Service(threads)))))
+}

@@ -1,0 +1,98 @@
+//! Tells the operator's command or webhook that a thread has ended or needs a person.
+
+use std::process::Stdio;
+
+use serde_json::json;
+use threadle_config::Notify;
+use threadle_record::canonical;
+use threadle_record::thread::{Rest, Thread};
+use threadle_service::process::{self, Group};
+use threadle_service::wire;
+use tokio::io::AsyncWriteExt;
+
+use crate::view;
+
+canonical! {
+    pub struct Notification {
+        thread: String,
+        event: String,
+        json: String,
+    }
+}
+
+/// What to say of a thread that has just come to rest, if anything. `cursor` is that event's.
+pub fn notification(thread: &Thread, cursor: u64) -> Option<Notification> {
+    if !matches!(thread.rest, Rest::Ended | Rest::Suspended) {
+        return None;
+    }
+    let event = view::state_word(view::state(Some(thread.rest)));
+    let labels: serde_json::Map<_, _> =
+        thread.labels.iter().map(|(key, value)| (key.clone(), json!(value))).collect();
+    let json = json!({
+        "id": format!("{}/{cursor}", thread.id),
+        "event": event,
+        "threadId": thread.id.to_string(),
+        "workflow": thread.workflow_name,
+        "title": thread.title,
+        "reason": thread.reason,
+        "head": wire::optional_id(thread.head),
+        "stepCount": thread.step_count,
+        "labels": labels,
+    });
+    Some(Notification { thread: thread.id.to_string(), event, json: json.to_string() })
+}
+
+/// Tries both the command and the webhook, whatever becomes of the other.
+pub async fn deliver(notify: &Notify, notification: &Notification) -> Result<(), String> {
+    let limited =
+        async |what: &str,
+               attempt: &mut (dyn Future<Output = anyhow::Result<()>> + Send + Unpin)| {
+            let result = tokio::time::timeout(notify.timeout, attempt)
+                .await
+                .unwrap_or_else(|late| Err(late.into()));
+            result.map_err(|error| {
+                format!("the notify {what} failed for thread {}: {error:#}", notification.thread)
+            })
+        };
+    let (mut command, mut webhook) =
+        (Box::pin(run(notify, notification)), Box::pin(post(notify, notification)));
+    let (ran, posted) =
+        tokio::join!(limited("command", &mut command), limited("webhook", &mut webhook));
+    ran.and(posted)
+}
+
+async fn run(notify: &Notify, notification: &Notification) -> anyhow::Result<()> {
+    let Some(arguments) = &notify.command else { return Ok(()) };
+    let mut command = process::command(arguments, &notify.pass_env);
+    command.env("THREADLE_THREAD", &notification.thread).env("THREADLE_EVENT", &notification.event);
+    let group = Group::new()?;
+    let mut child =
+        group.spawn(command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()))?;
+    if let Some(mut stdin) = child.stdin.take() {
+        // It need not read what it is sent.
+        let _ = stdin.write_all(format!("{}\n", notification.json).as_bytes()).await;
+    }
+    let status = child.wait().await?;
+    anyhow::ensure!(status.success(), "{status}");
+    Ok(())
+}
+
+async fn post(notify: &Notify, notification: &Notification) -> anyhow::Result<()> {
+    let Some(url) = &notify.webhook else { return Ok(()) };
+    let mut request =
+        threadle_model::http_client(url)?.post(url).header("content-type", "application/json");
+    if let Some(name) = &notify.token_env {
+        request = request.bearer_auth(
+            std::env::var(name).map_err(|_| anyhow::anyhow!("{name} is not set"))?.trim(),
+        );
+    }
+    // A webhook's address is often its secret.
+    let status = request
+        .body(notification.json.clone())
+        .send()
+        .await
+        .map_err(|error| error.without_url())?
+        .status();
+    anyhow::ensure!(status.is_success(), "it answered {status}");
+    Ok(())
+}

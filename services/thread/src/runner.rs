@@ -1,0 +1,249 @@
+//! Advances one thread for as long as this process holds it.
+//!
+//! All that a runner knows can be read from the ledger again, so it may be dropped at any moment.
+//! Each of its commits writes the thread's ref at the version that it last saw.
+
+mod call;
+mod draft;
+mod record;
+mod wait;
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use threadle_proto::pb::thread_event::Kind;
+use threadle_proto::pb::turn_outcome::Kind as Outcome;
+use threadle_proto::{Problem, pb};
+use threadle_record::thread::{Event, Mail, Run};
+use threadle_service::ledger::{Claims, back_off, decode};
+use threadle_service::{Mode, Signal, now, problems, wire};
+use tracing::Instrument;
+
+use crate::follow::Follower;
+use crate::place::Place;
+use crate::receipt::Receipt;
+use crate::rules::{self, Halt, Order};
+use crate::stored::{Change, QUEUE, Stored};
+use crate::{Threads, view};
+
+const CLAIMS_AT_ONCE: u32 = 256;
+
+pub struct Runner {
+    threads: Arc<Threads>,
+    signal: Signal,
+    pub stored: Stored,
+    place: Place,
+    pub follower: Option<Follower>,
+    /// A stop or a cancel. It is acted on in the commit that moves the inbox cursor past it.
+    order: Option<Order>,
+    /// Somebody may have asked the gateway for the next turn already.
+    resumed: bool,
+}
+
+/// Whether the runner goes on, or has let go of the thread.
+type Flow = Result<ControlFlow<()>, Problem>;
+
+/// Runs the threads that were submitted to a server and that nobody holds.
+pub async fn take_over(threads: Arc<Threads>) {
+    let (mut claims, queues) = (Claims::new(&threads.ledger), [QUEUE.to_owned()]);
+    while !threads.host.draining.is_cancelled() {
+        for (claimed, signal) in claims.next(&queues, CLAIMS_AT_ONCE).await {
+            let shared = Arc::clone(&threads);
+            threads.host.spawn_work(async move {
+                match Stored::read(claimed) {
+                    Ok(stored) => shared.go_on(stored, signal).await,
+                    Err(problem) => tracing::error!("cannot read a claimed thread: {problem}"),
+                }
+            });
+        }
+    }
+}
+
+impl Threads {
+    async fn go_on(self: &Arc<Self>, stored: Stored, signal: Signal) {
+        match self.place(&self.patient, stored.thread.origin, stored.thread.head).await {
+            Ok(place) => Box::new(Runner::new(self, signal, stored, place, true)).run().await,
+            Err(problem) => self.give_up(stored.claim(), &problem).await,
+        }
+    }
+
+    /// Suspends a thread that we hold and cannot advance, so that it does not seem to run.
+    async fn give_up(self: &Arc<Self>, claim: pb::RefVersion, cause: &Problem) {
+        for failures in 0.. {
+            let suspend = async {
+                let found = self.patient.get(&claim.name).await?.map(Stored::read).transpose()?;
+                let Some(mut stored) = found.filter(|stored| stored.state.version == claim.version)
+                else {
+                    return Ok(());
+                };
+                let mut change = Change::default();
+                let (halt, result) = record::failure(&stored.thread, cause.to_string());
+                stored.halt(&mut change, halt, result);
+                problems::unless_conflict(self.save(&self.patient, &mut stored, change).await)
+                    .map(drop)
+            };
+            let Err(problem) = suspend.await else { return };
+            if failures == 0 {
+                tracing::error!(
+                    "{} cannot go on ({cause}), nor be suspended: {problem}",
+                    claim.name
+                );
+            }
+            // A command's claim ends with it. A server's must be seen to, when the disk has room.
+            if self.host.mode == Mode::Command || self.host.draining.is_cancelled() {
+                return;
+            }
+            back_off(failures).await;
+        }
+    }
+}
+
+impl Runner {
+    pub fn new(
+        threads: &Arc<Threads>,
+        signal: Signal,
+        stored: Stored,
+        place: Place,
+        resumed: bool,
+    ) -> Self {
+        Self {
+            threads: Arc::clone(threads),
+            signal,
+            stored,
+            place,
+            follower: None,
+            order: None,
+            resumed,
+        }
+    }
+
+    pub async fn run(mut self: Box<Self>) {
+        loop {
+            let thread = &self.stored.thread;
+            let span = tracing::info_span!("step", thread = %thread.id, role = thread.next_role, number = thread.step_count + 1);
+            match self.advance().instrument(span).await {
+                Ok(ControlFlow::Continue(())) => {}
+                Ok(ControlFlow::Break(())) => return,
+                // The thread was taken from us. Whoever has it now will end the run.
+                Err(problem) if problems::is_conflict(&problem) => return,
+                Err(problem) => {
+                    Box::pin(self.threads.give_up(self.stored.claim(), &problem)).await;
+                    return self.tell(self.stored.state.events, Err(problem));
+                }
+            }
+        }
+    }
+
+    fn current(&self) -> &Run {
+        self.stored.thread.run.as_ref().expect("a runner stops when it ends its run")
+    }
+
+    fn current_mut(&mut self) -> &mut Run {
+        self.stored.thread.run.as_mut().expect("a runner stops when it ends its run")
+    }
+
+    async fn advance(&mut self) -> Flow {
+        if self.stored.state.inbox > self.stored.thread.inbox_cursor {
+            Box::pin(self.read_inbox()).await?;
+        }
+        let mut change = Change::default();
+        if let Some(halt) = self.halt() {
+            if self.order.is_some() {
+                Box::pin(self.threads.drop_turns(&self.stored, &mut change.commit)).await?;
+            }
+            return Box::pin(self.finish(change, halt, Receipt::default())).await;
+        }
+        if let Some(flow) = Box::pin(self.before_turn()).await? {
+            return Ok(flow);
+        }
+        let mut draft = match self.draft(&mut change.commit).await? {
+            Ok(draft) => draft,
+            Err(reason) => return Box::pin(self.fail(change, reason)).await,
+        };
+        let mut outcome = self.call(&mut draft.request).await?;
+        let usage = wire::read_usage(outcome.usage);
+        self.stored.thread.usage += usage;
+        self.current_mut().tokens = self.current().tokens.saturating_add(usage.total());
+        match outcome.kind.take() {
+            Some(Outcome::Replied(replied)) => {
+                self.record_step(change, draft, replied, outcome).await
+            }
+            Some(Outcome::Failed(failed)) => {
+                Box::pin(self.record_failure(change, draft, failed, outcome)).await
+            }
+            Some(Outcome::Parked(parked)) => {
+                Box::pin(self.park(change, draft, parked, outcome)).await
+            }
+            None => Err(problems::internal("the gateway sent an empty outcome")),
+        }
+    }
+
+    /// Whether the run ends before its next turn.
+    fn halt(&self) -> Option<Halt> {
+        let (thread, run) = (&self.stored.thread, self.current());
+        if let Some(order) = self.order {
+            return Some(Halt::ordered(thread, order));
+        }
+        // A turn that is with a worker elsewhere is the current step, which a pause lets finish.
+        let is_mid_turn = run.wait.as_ref().is_some_and(|wait| wait.until.is_none());
+        if run.poke.is_some() || (is_mid_turn && run.pausing) {
+            None
+        } else {
+            rules::halt(thread, run, now())
+        }
+    }
+
+    async fn read_inbox(&mut self) -> Result<(), Problem> {
+        loop {
+            let (name, cursor) = (&self.stored.name, self.stored.thread.inbox_cursor);
+            let entries = self.threads.patient.read_log(name, pb::Log::Inbox, cursor).await?;
+            let Some(last) = entries.last() else { return Ok(()) };
+            self.stored.thread.inbox_cursor = last.number;
+            for entry in &entries {
+                let ours = &self.current().request.id;
+                match decode(&entry.value)? {
+                    Mail::Pause(run) if run == *ours => self.current_mut().pausing = true,
+                    Mail::Stop(run) if run == *ours => {
+                        self.order = self.order.max(Some(Order::Stop))
+                    }
+                    Mail::Cancel(run) if run == *ours => self.order = Some(Order::Cancel),
+                    Mail::Wake | Mail::Pause(_) | Mail::Stop(_) | Mail::Cancel(_) => {}
+                }
+            }
+        }
+    }
+
+    /// Commits, and only then tells the follower.
+    async fn save(&mut self, change: Change) -> Result<(), Problem> {
+        let detail = self.follower.as_ref().map_or(pb::Detail::Result, |follower| follower.detail);
+        let events = if detail == pb::Detail::Result { Vec::new() } else { change.events.clone() };
+        let first = self.stored.state.events + 1;
+        self.threads.save(&self.threads.patient, &mut self.stored, change).await?;
+        for (cursor, event) in (first..).zip(events) {
+            let kind = match (event, self.place.head()) {
+                (Event::StateChanged(change), _) => Kind::StateChange(view::state_change(&change)),
+                (Event::StepMade(_), head) => Kind::Step(
+                    head.map(|(id, step)| wire::step(*id, step.clone())).unwrap_or_default(),
+                ),
+            };
+            self.tell(cursor, Ok(kind));
+        }
+        Ok(())
+    }
+
+    async fn finish(&mut self, mut change: Change, halt: Halt, result: Receipt) -> Flow {
+        let receipt = self.stored.halt(&mut change, halt, result);
+        self.save(change).await?;
+        self.tell(receipt.last_event, receipt.result(self.place.output_json()).map(Kind::Result));
+        Ok(ControlFlow::Break(()))
+    }
+
+    async fn fail(&mut self, change: Change, reason: String) -> Flow {
+        let (halt, result) = record::failure(&self.stored.thread, reason);
+        self.finish(change, halt, result).await
+    }
+
+    fn tell(&mut self, cursor: u64, kind: Result<Kind, Problem>) {
+        self.follower.take_if(|follower| !follower.send(cursor, kind));
+    }
+}
