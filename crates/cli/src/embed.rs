@@ -68,7 +68,7 @@ fn defer_ctrl_z(host: &Host, store: Arc<Sqlite>) -> anyhow::Result<()> {
     let mut requests = signal(SignalKind::from_raw(Signal::TSTP.as_raw()))?;
     host.spawn(async move {
         while requests.recv().await.is_some() {
-            store.between_writes(|| drop(kill_process(getpid(), Signal::STOP)));
+            store.between_writes(|| _ = kill_process(getpid(), Signal::STOP));
         }
     });
     Ok(())
