@@ -1,0 +1,58 @@
+//! `threadle step turns`: the conversation behind a step.
+
+use clap::Args;
+use console::style;
+use serde_json::json;
+use threadle_client::pb::{self, MessageRole};
+
+use crate::context::Context;
+use crate::output::{text, time};
+
+#[derive(Args)]
+pub struct Turns {
+    /// The id of a step, or of a thread's unfinished turn
+    step: String,
+    /// Show the whole session up to there, oldest first
+    #[arg(long)]
+    all: bool,
+}
+
+impl Turns {
+    pub async fn run(self, context: &Context) -> anyhow::Result<()> {
+        let client = context.client().await?;
+        let turns = if self.all {
+            client.turns(&self.step).await?
+        } else {
+            vec![client.turn(&self.step).await?]
+        };
+        let render = || turns.iter().map(describe).collect::<Vec<_>>().join("\n");
+        context.out.result(&json!({ "turns": turns }), render)
+    }
+}
+
+fn describe(turn: &pb::Turn) -> String {
+    let title = style(format!("Turn {}", text::short(&turn.id))).green().bold();
+    let facts = [&turn.agent, &time::ago(turn.completed_at), &text::tokens(turn.usage)];
+    let facts = text::line(&text::joined(&facts.map(String::as_str), " · "));
+    let mut page = format!("{title}  {}\n", style(facts).dim());
+    for message in &turn.messages {
+        let speaker = match message.role() {
+            MessageRole::User => "user",
+            MessageRole::Assistant => "assistant",
+            MessageRole::System => "system",
+            MessageRole::Tool => "tool",
+            MessageRole::Unspecified => "unknown",
+        };
+        if !message.reasoning.is_empty() {
+            page += &section(&format!("{speaker}, reasoning"), &message.reasoning);
+        }
+        let cut = if message.interrupted { ", interrupted" } else { "" };
+        page += &section(&format!("{speaker}{cut}"), &message.content);
+    }
+    page
+}
+
+fn section(label: &str, content: &str) -> String {
+    let label = style(format!("[{label}]")).cyan().bold();
+    format!("\n{label}\n{}\n", text::escaped(content.trim_end()))
+}

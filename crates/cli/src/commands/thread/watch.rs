@@ -1,0 +1,44 @@
+//! `threadle thread watch`. Leaving it does nothing to the thread.
+
+use clap::Args;
+use threadle_client::pb::{self, thread_event};
+
+use super::Target;
+use crate::context::Context;
+use crate::drive::{self, Live};
+use crate::output;
+
+#[derive(Args)]
+pub struct Watch {
+    #[command(flatten)]
+    target: Target,
+    /// Keep watching through later runs, until the thread is cancelled or deleted
+    #[arg(short, long)]
+    follow: bool,
+    /// Skip the events up to this one
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    cursor: u64,
+}
+
+impl Watch {
+    pub async fn run(self, context: &Context) -> anyhow::Result<()> {
+        let (client, out) = (context.client().await?, context.out);
+        let mut live = Live::new(out);
+        let mut events = client.watch(pb::WatchThreadRequest {
+            thread_id: self.target.thread,
+            cursor: self.cursor,
+            detail: if out.is_json() { pb::Detail::Unspecified } else { live.detail() }.into(),
+            follow: self.follow,
+        });
+        loop {
+            let event = drive::next(&mut events).await?;
+            if out.is_json() { out.json_line(&event) } else { live.show(&event) }?;
+            let Some(thread_event::Kind::Result(result)) = event.kind else { continue };
+            drop(live);
+            if !out.is_json() {
+                output::thread::report(out, &result.thread.unwrap_or_default())?;
+            }
+            return Ok(());
+        }
+    }
+}

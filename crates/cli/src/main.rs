@@ -1,0 +1,51 @@
+//! The `threadle` command: a gRPC client that embeds the services when it is given no server.
+
+mod args;
+mod commands;
+mod context;
+mod drive;
+mod embed;
+mod exit;
+mod interrupt;
+mod output;
+mod prompt;
+mod values;
+mod workflow_file;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use threadle_config::Config;
+
+use crate::args::Cli;
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::output::Output;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let exit = match Cli::try_parse() {
+        Ok(cli) => {
+            let out = Output::new(cli.globals.json);
+            run(cli).unwrap_or_else(|error| exit::report(out, &error))
+        }
+        Err(error) => exit::report_usage(&error),
+    };
+    ExitCode::from(exit as u8)
+}
+
+fn run(Cli { globals, command }: Cli) -> anyhow::Result<Exit> {
+    let runtime = threadle_service::runtime()?;
+    let exit = runtime.block_on(async {
+        let config = Config::load(globals.config.as_deref(), globals.data.as_deref())?;
+        let context = Context::new(globals, config);
+        let exit = commands::run(command, &context).await;
+        context.finish().await;
+        exit
+    });
+    // What was acknowledged is on disk, so nothing is gained by waiting for blocked tasks.
+    runtime.shutdown_background();
+    exit
+}
