@@ -1,8 +1,10 @@
 //! The handle that every call goes through, and the retry that all of them share.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use threadle_proto::pb::agent_gateway_client::AgentGatewayClient;
+use threadle_proto::pb::message_bus_client::MessageBusClient;
 use threadle_proto::pb::step_service_client::StepServiceClient;
 use threadle_proto::pb::thread_service_client::ThreadServiceClient;
 use threadle_proto::{MAX_MESSAGE_BYTES, Problem};
@@ -11,6 +13,7 @@ use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
 
 use crate::backoff::Backoff;
+use crate::bus::{Pipeline, pipeline};
 use crate::{Endpoint, Transport};
 
 /// A connection to Threadle. Clones share it.
@@ -21,11 +24,13 @@ use crate::{Endpoint, Transport};
 pub struct Client {
     transport: Transport,
     patience: Duration,
+    pub(crate) pipeline: Arc<Pipeline>,
 }
 
 impl Client {
     pub fn new(transport: Transport) -> Self {
-        Self { transport, patience: Duration::from_secs(60) }
+        let pipeline = Arc::new(pipeline(message_bus(transport.clone())));
+        Self { transport, patience: Duration::from_secs(60), pipeline }
     }
 
     /// Sends nothing yet: the connection is made on first use, and again whenever it is lost.
@@ -60,6 +65,11 @@ impl Client {
         AgentGatewayClient::new(self.transport.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
+    /// The generated client, which does not retry.
+    pub fn message_bus(&self) -> MessageBusClient<Transport> {
+        message_bus(self.transport.clone())
+    }
+
     /// Succeeds if the server answers a health check. The token is not checked.
     pub async fn ping(&self) -> Result<(), Problem> {
         let check = || async {
@@ -84,6 +94,10 @@ impl Client {
             }
         }
     }
+}
+
+fn message_bus(transport: Transport) -> MessageBusClient<Transport> {
+    MessageBusClient::new(transport).max_decoding_message_size(MAX_MESSAGE_BYTES)
 }
 
 /// Gives a request an id of its own, unless the caller chose one.

@@ -22,16 +22,20 @@
 //! ```
 
 mod backoff;
+mod bus;
 mod client;
 mod discover;
 mod events;
+mod mux;
 mod reads;
 mod threads;
 mod transport;
 mod worker;
 
+pub use bus::{Mailbox, Subscription};
 pub use client::Client;
 pub use events::{AskEvents, Events, ThreadEvents};
+pub use mux::{Exchange, Mux, Tagged};
 pub use reads::Pages;
 pub use threadle_proto::{Problem, pb};
 pub use transport::{Endpoint, Transport};

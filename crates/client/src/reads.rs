@@ -117,6 +117,19 @@ impl Client {
         Ok(call!(self.gateway().list_agents(pb::ListAgentsRequest {}))?.agents)
     }
 
+    /// The mailboxes that hold messages or dead letters, by address.
+    pub fn mailboxes(&self) -> Pages<'_, pb::Mailbox> {
+        let request = pb::ListMailboxesRequest { page_size: LARGEST_PAGE, ..Default::default() };
+        pages!(self.message_bus().list_mailboxes(request).mailboxes)
+    }
+
+    /// The dead letters of one address, or of all if it is empty.
+    pub fn dead_letters(&self, agent: &str) -> Pages<'_, pb::DeadLetter> {
+        let (agent, page_token) = (agent.into(), String::new());
+        let request = pb::ListDeadLettersRequest { agent, page_size: LARGEST_PAGE, page_token };
+        pages!(self.message_bus().list_dead_letters(request).dead_letters)
+    }
+
     /// Checks every hash and link in the store. Damage is in the response.
     pub async fn verify_store(&self) -> Result<pb::VerifyStoreResponse, Problem> {
         call!(self.step_service().verify_store(pb::VerifyStoreRequest {}))

@@ -1,6 +1,7 @@
 //! An agent written as a function: its handlers, and the loop that keeps it connected.
 
 mod connection;
+mod messages;
 mod reply;
 mod turn;
 
@@ -9,8 +10,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, try_join_all};
 use threadle_proto::{Problem, pb};
+use tokio_util::sync::CancellationToken;
 
 use crate::Client;
 use crate::backoff::Backoff;
@@ -30,6 +32,8 @@ pub struct Worker {
     agents: Vec<String>,
     concurrency: u32,
     handlers: Handlers,
+    on_message: Option<Handler<pb::BusMessage, Option<String>>>,
+    topics: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -48,7 +52,13 @@ impl Worker {
         R: Into<Reply>,
     {
         let handlers = Handlers { turn: boxed(handler), question: None, fork: None, cleanup: None };
-        Self { agents: vec![agent.to_owned()], concurrency: 1, handlers }
+        Self {
+            agents: vec![agent.to_owned()],
+            concurrency: 1,
+            handlers,
+            on_message: None,
+            topics: Vec::new(),
+        }
     }
 
     /// Serves another agent with the same handlers. A turn's `agent` says which it is for.
@@ -95,6 +105,25 @@ impl Worker {
         self
     }
 
+    /// Handles the messages in the agents' mailboxes, each mailbox `concurrency` at a time. JSON
+    /// that it returns for a request is the reply. An error or a panic refuses the message.
+    pub fn on_message<F>(
+        mut self,
+        handler: impl Fn(pb::BusMessage) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Option<String>, TurnError>> + Send + 'static,
+    {
+        self.on_message = Some(boxed(handler));
+        self
+    }
+
+    /// Has `on_message` also get the broadcasts whose topics match a pattern, such as `task.*`.
+    pub fn topic(mut self, pattern: &str) -> Self {
+        self.topics.push(pattern.to_owned());
+        self
+    }
+
     /// Serves turns, connecting again whenever the server is lost. It returns only a refusal that
     /// trying again cannot cure, such as a wrong token or a name that is no worker's.
     pub async fn run(self, client: &Client) -> Result<(), Problem> {
@@ -104,6 +133,22 @@ impl Worker {
     /// Like [`Worker::run`], but once `shutdown` completes it takes no more turns, finishes those
     /// that it has, and returns.
     pub async fn run_until(self, client: &Client, shutdown: impl Future) -> Result<(), Problem> {
+        let (stopping, patient) =
+            (CancellationToken::new(), client.clone().with_patience(Duration::MAX));
+        let readers = self.on_message.iter().flat_map(|handler| {
+            self.agents.iter().map(|agent| messages::Reader {
+                mailbox: patient.mailbox(agent),
+                topics: self.topics.clone(),
+                concurrency: self.concurrency.max(1),
+                handler: Arc::clone(handler),
+            })
+        });
+        let messages = try_join_all(readers.map(|reader| reader.serve(&stopping)));
+        let turns = self.serve_turns(client, shutdown.map(|_| stopping.cancel()));
+        tokio::try_join!(turns, messages).map(drop)
+    }
+
+    async fn serve_turns(self, client: &Client, shutdown: impl Future) -> Result<(), Problem> {
         let hello = pb::Hello {
             agents: self.agents,
             concurrency: self.concurrency,

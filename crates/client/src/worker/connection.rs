@@ -200,7 +200,7 @@ fn silent() -> Problem {
     Problem::new(Code::Unavailable, "", "the gateway stopped answering")
 }
 
-fn panicked(panic: &(dyn Any + Send)) -> TurnError {
+pub(super) fn panicked(panic: &(dyn Any + Send)) -> TurnError {
     let formatted = panic.downcast_ref::<String>().map(String::as_str);
     let message = formatted.or_else(|| panic.downcast_ref().copied()).unwrap_or("no message");
     TurnError::transient(format_args!("the handler panicked: {message}"))

@@ -9,7 +9,7 @@ use threadle_proto::{Problem, pb};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::Client;
+use crate::{Client, Mailbox};
 
 /// One turn to take. It derefs to the request, with its `prompt`, `turn_id` and the rest.
 #[derive(Clone)]
@@ -63,6 +63,12 @@ impl Turn {
     /// Fetches the session's earlier turns, oldest first.
     pub async fn history(&self) -> Result<Vec<pb::Turn>, Problem> {
         if self.tip.is_empty() { Ok(Vec::new()) } else { self.0.client.turns(&self.tip).await }
+    }
+
+    /// The mailbox of this role in this thread, `THREAD/ROLE`. Its messages carry the turn's trace.
+    pub fn mailbox(&self) -> Mailbox {
+        let thread = self.context.as_ref().map_or("", |context| &context.thread_id);
+        self.0.client.mailbox(&format!("{thread}/{}", self.role())).traced(&self.traceparent)
     }
 
     /// Shows the next piece of the reply to those who watch. It does not replace the reply.

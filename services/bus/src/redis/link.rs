@@ -1,0 +1,179 @@
+//! One connection to Redis, made on first use and again after it fails.
+//!
+//! Every new connection checks that the server keeps what it acknowledges, since a restart or a
+//! failover may have put another behind the same address.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use redis::aio::MultiplexedConnection;
+use redis::io::tcp::TcpSettings;
+use redis::{
+    AsyncConnectionConfig, Client, ErrorKind, IntoConnectionInfo, RedisError, RedisResult,
+    TlsCertificates,
+};
+
+use crate::error::BusError;
+use crate::store::Result;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Each setting that matters, and the value to suggest.
+const SETTINGS: [(&str, &str); 4] = [
+    ("appendonly", "yes"),
+    ("appendfsync", "always"),
+    ("no-appendfsync-on-rewrite", "no"),
+    ("maxmemory-policy", "noeviction"),
+];
+
+pub struct Link {
+    server: threadle_config::Redis,
+    open: Mutex<Option<MultiplexedConnection>>,
+    /// The last attempt to connect. Callers that arrive during one share its result.
+    attempt: tokio::sync::Mutex<Option<(tokio::time::Instant, BusError)>>,
+}
+
+impl Link {
+    pub fn new(server: threadle_config::Redis) -> Self {
+        Self { server, open: Mutex::default(), attempt: tokio::sync::Mutex::default() }
+    }
+
+    pub async fn connection(&self) -> Result<MultiplexedConnection> {
+        if let Some(connection) = self.open.lock().clone() {
+            return Ok(connection);
+        }
+        let arrived = tokio::time::Instant::now();
+        let mut attempt = self.attempt.lock().await;
+        match (self.open.lock().clone(), &*attempt) {
+            (Some(connection), _) => return Ok(connection),
+            (None, Some((failed, error))) if *failed > arrived => return Err(error.clone()),
+            (None, _) => {}
+        }
+        let connected = self.connect().await;
+        match &connected {
+            Ok(connection) => *self.open.lock() = Some(connection.clone()),
+            Err(error) => *attempt = Some((tokio::time::Instant::now(), error.clone())),
+        }
+        connected
+    }
+
+    /// Checks the settings again, since an operator can change them while Redis runs.
+    pub async fn check(&self) -> Result<()> {
+        self.check_settings(&mut self.connection().await?).await.inspect_err(|_| self.close())
+    }
+
+    pub fn close(&self) {
+        self.open.lock().take();
+    }
+
+    /// Converts an error, and drops the connection if another might do better.
+    pub fn judge<T>(&self, result: RedisResult<T>) -> Result<T> {
+        result.map_err(|error| {
+            let error = self.explain(error);
+            if !matches!(error, BusError::OutOfSpace(_)) {
+                self.close();
+            }
+            error
+        })
+    }
+
+    async fn connect(&self) -> Result<MultiplexedConnection> {
+        let config = AsyncConnectionConfig::new()
+            .set_connection_timeout(Some(CONNECT_TIMEOUT))
+            .set_response_timeout(Some(RESPONSE_TIMEOUT));
+        let connecting = self.client()?.get_multiplexed_async_connection_with_config(&config).await;
+        let mut connection = connecting.map_err(|error| self.explain(error))?;
+        self.check_settings(&mut connection).await?;
+        Ok(connection)
+    }
+
+    fn client(&self) -> Result<Client> {
+        let unusable = |key, error: &dyn std::fmt::Display| BusError::Misconfigured {
+            fault: format!("cannot use `[bus] {key}`: {error}"),
+            fix: "correct it in the config file",
+        };
+        let mut info =
+            self.server.url.as_str().into_connection_info().map_err(|it| unusable("url", &it))?;
+        if let Some(name) = &self.server.password_env {
+            let password = std::env::var(name).ok().filter(|password| !password.is_empty());
+            let password = password.ok_or_else(|| BusError::Misconfigured {
+                fault: format!("the variable {name}, which `[bus] password_env` names, is not set"),
+                fix: "set it to Redis's password",
+            })?;
+            let settings =
+                info.redis_settings().clone().set_password(password.trim_end_matches(['\r', '\n']));
+            info = info.set_redis_settings(settings);
+        }
+        let info = info.set_tcp_settings(TcpSettings::default().set_nodelay(true));
+        let Some(ca) = &self.server.ca else {
+            return Client::open(info).map_err(|it| unusable("url", &it));
+        };
+        let root_cert = Some(std::fs::read(ca).map_err(|it| unusable("ca", &it))?);
+        Client::build_with_tls(info, TlsCertificates { client_tls: None, root_cert })
+            .map_err(|it| unusable("ca", &it))
+    }
+
+    async fn check_settings(&self, connection: &mut MultiplexedConnection) -> Result<()> {
+        let ping = redis::cmd("PING").exec_async(connection).await;
+        ping.map_err(|error| self.explain(error))?;
+        if self.server.best_effort {
+            return Ok(());
+        }
+        let mut get = redis::cmd("CONFIG");
+        let found: HashMap<String, String> =
+            match get.arg("GET").arg(&SETTINGS.map(|(name, _)| name)).query_async(connection).await
+            {
+                Err(error) if matches!(error.code(), Some("ERR" | "NOPERM")) => {
+                    return Err(BusError::NotDurable {
+                        faults: format!("its settings cannot be read ({error})"),
+                        fix: "use Redis 7.0 or later, and allow this user `+config|get`".to_owned(),
+                    });
+                }
+                found => found.map_err(|error| self.explain(error))?,
+            };
+        let (mut faults, mut fixes) = (Vec::new(), Vec::new());
+        for (name, wanted) in SETTINGS {
+            let value = found.get(name).map_or("unknown", String::as_str);
+            // A volatile policy evicts only keys that expire, and a stream that holds anything does not.
+            if value != wanted && !value.starts_with("volatile-") {
+                faults.push(format!("`{name}` is {value}"));
+                fixes.push(format!("`{name} {wanted}`"));
+            }
+        }
+        if faults.is_empty() {
+            return Ok(());
+        }
+        let fix = format!("set {} in Redis's config", fixes.join(" and "));
+        Err(BusError::NotDurable { faults: faults.join(" and "), fix })
+    }
+
+    fn explain(&self, error: RedisError) -> BusError {
+        let refused =
+            |fix| BusError::Misconfigured { fault: format!("Redis refused the bus: {error}"), fix };
+        let password =
+            "check the user in `[bus] url`, and the password that `[bus] password_env` names";
+        match (error.kind(), error.code()) {
+            (ErrorKind::AuthenticationFailed, _) | (_, Some("NOAUTH" | "WRONGPASS")) => {
+                refused(password)
+            }
+            (_, Some("NOPERM")) => refused("allow this user the keys `threadle:*`, and scripts"),
+            (_, Some("OOM")) => BusError::OutOfSpace("Redis has reached its `maxmemory`"),
+            (ErrorKind::Io, _)
+            | (
+                _,
+                Some(
+                    "LOADING" | "BUSY" | "READONLY" | "MASTERDOWN" | "MISCONF" | "NOREPLICAS"
+                    | "NOSCRIPT",
+                ),
+            ) => {
+                let info = self.server.url.as_str().into_connection_info();
+                let address = info.map(|info| info.addr().to_string()).unwrap_or_default();
+                BusError::Unavailable(format!("Redis at {address}: {error}"))
+            }
+            _ => BusError::Failed(Arc::new(error)),
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! One round, in SQL.
+
+use rusqlite::{Result, params};
+
+use super::writes::Writes;
+use crate::store::{
+    Append, Appended, Change, Destination, EntryId, Lease, Outcome, READ_BYTES, Round, Settlement,
+    Take, Taken, Terms,
+};
+
+pub fn apply(writes: &mut Writes<'_>, round: &Round) -> Result<Outcome> {
+    let terms = round.terms;
+    let appended = append(writes, &round.appends, terms)?;
+    round.settlements.iter().try_for_each(|settlement| settle(writes, settlement, terms))?;
+    let mut bytes = 0;
+    let taken =
+        round.takes.iter().map(|it| take(writes, it, terms, &mut bytes)).collect::<Result<_>>()?;
+    let replies =
+        round.lookups.iter().map(|key| writes.reply(key, terms)).collect::<Result<_>>()?;
+    if round.sweep > 0 {
+        sweep(writes, terms, round.sweep)?;
+    }
+    Ok(Outcome { appended, taken, replies })
+}
+
+fn append(writes: &mut Writes<'_>, appends: &[Append], terms: Terms) -> Result<Vec<Appended>> {
+    if appends.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (db, (previous, current)) = (writes.db, terms.generations());
+    let (previous, current) = (previous as i64, current as i64);
+    let mut seen = db.prepare_cached("SELECT 1 FROM seen WHERE generation = ? AND id = ?")?;
+    let mut see = db.prepare_cached("INSERT OR IGNORE INTO seen VALUES (?, ?)")?;
+    let mut insert = db.prepare_cached("INSERT INTO entries VALUES (?, ?, 0, 0, ?)")?;
+    let mut append = |Append { id, body, to }: &Append| {
+        let (id, mut full) = (id.as_bytes(), Vec::new());
+        let is_new = match to {
+            Destination::Reply(key) => writes.keep_reply(key, body, terms)?,
+            Destination::Mailboxes(_) => {
+                !seen.exists(params![previous, id])? && see.execute(params![current, id])? > 0
+            }
+        };
+        if is_new && let Destination::Mailboxes(names) = to {
+            for name in names.iter() {
+                let row = writes.mailbox(name)?;
+                if row.depth >= terms.capacity.into() {
+                    full.push(name.to_string());
+                } else {
+                    row.depth += 1;
+                    insert.execute(params![writes.next_id(), name, body])?;
+                }
+            }
+            if !full.is_empty() && full.len() == names.len() {
+                writes.execute(
+                    "DELETE FROM seen WHERE generation = ? AND id = ?",
+                    params![current, id],
+                )?;
+            }
+        }
+        Ok(if is_new { Appended::Stored { full } } else { Appended::Duplicate })
+    };
+    appends.iter().map(&mut append).collect()
+}
+
+fn settle(writes: &mut Writes<'_>, settlement: &Settlement, terms: Terms) -> Result<()> {
+    let (mut removed, mut buried) = (0, 0);
+    for run in settlement.removed.chunk_by(|one, next| one.row() + 1 == next.row()) {
+        let range = [run[0].row(), run[run.len() - 1].row()];
+        removed += writes.execute("DELETE FROM entries WHERE id BETWEEN ? AND ?", range)?;
+    }
+    for (lease, change) in &settlement.changes {
+        let entry = lease.entry.row();
+        match change {
+            Change::Hold { turn, delay } => {
+                let sql = "UPDATE entries SET turn = ?, due = ? WHERE id = ? AND turn = ?";
+                writes
+                    .execute(sql, params![turn, (terms.now + delay) as i64, entry, lease.turn])?;
+            }
+            Change::Bury { attempts, reason } => {
+                let sql = "INSERT INTO dead SELECT ?, mailbox, ?, ?, ?, body FROM entries WHERE id = ? AND turn = ?";
+                let id = writes.next_id();
+                if writes.execute(
+                    sql,
+                    params![id, attempts, reason, terms.now as i64, entry, lease.turn],
+                )? > 0
+                {
+                    buried += writes.execute("DELETE FROM entries WHERE id = ?", [entry])?;
+                }
+            }
+        }
+    }
+    let row = writes.mailbox(&settlement.mailbox)?;
+    row.depth -= removed + buried;
+    row.dead += buried;
+    Ok(())
+}
+
+fn take(writes: &mut Writes<'_>, take: &Take, terms: Terms, bytes: &mut usize) -> Result<Taken> {
+    let (db, mailbox) = (writes.db, writes.mailbox(&take.mailbox)?);
+    let mut taken = Taken::default();
+    if mailbox.depth == 0 {
+        return Ok(taken);
+    }
+    let (now, after) = (terms.now as i64, if take.due_too { 0 } else { mailbox.taken });
+    let sql =
+        "SELECT id, turn, body FROM entries WHERE mailbox = ? AND id > ? AND due <= ? ORDER BY id";
+    let mut select = db.prepare_cached(sql)?;
+    let mut rows = select.query(params![take.mailbox, after, now])?;
+    while let Some(row) = rows.next()? {
+        if taken.entries.len() == take.count || *bytes >= READ_BYTES {
+            taken.more = true;
+            break;
+        }
+        let (id, turn, body): (i64, u32, Vec<u8>) = (row.get(0)?, row.get(1)?, row.get(2)?);
+        *bytes += body.len();
+        taken.entries.push((Lease { entry: EntryId::of_row(id), turn: turn + 1 }, body));
+    }
+    drop(rows);
+    if let Some((last, _)) = taken.entries.last() {
+        mailbox.taken = mailbox.taken.max(last.entry.row());
+        let sql = "UPDATE entries SET turn = turn + 1, due = ?
+                   WHERE mailbox = ? AND id > ? AND id <= ? AND due <= ?";
+        writes.execute(
+            sql,
+            params![now + terms.lease as i64, take.mailbox, after, last.entry.row(), now],
+        )?;
+    }
+    Ok(taken)
+}
+
+fn sweep(writes: &Writes<'_>, terms: Terms, rows: usize) -> Result<()> {
+    let sql = "DELETE FROM seen WHERE (generation, id) IN
+               (SELECT generation, id FROM seen WHERE generation < ? LIMIT ?)";
+    writes.execute(sql, [terms.generations().0 as i64, rows as i64])?;
+    // Replies expire in the order of their ids.
+    let sql = "DELETE FROM replies WHERE id IN
+               (SELECT id FROM (SELECT id, expires FROM replies ORDER BY id LIMIT ?) WHERE expires <= ?)";
+    writes.execute(sql, [rows as i64, terms.now as i64]).map(drop)
+}
