@@ -85,7 +85,14 @@ impl Link {
             .set_connection_timeout(Some(CONNECT_TIMEOUT))
             .set_response_timeout(Some(RESPONSE_TIMEOUT));
         let connecting = self.client()?.get_multiplexed_async_connection_with_config(&config).await;
-        let mut connection = connecting.map_err(|error| self.explain(error))?;
+        let mut connection = connecting.map_err(|error| match self.explain(error) {
+            // Signing in and choosing the database are all that it has tried.
+            BusError::Failed(cause) => BusError::Misconfigured {
+                fault: format!("Redis refused the bus: {cause}"),
+                fix: "check the database in `[bus] url`, and `[bus] password_env`",
+            },
+            error => error,
+        })?;
         self.check_settings(&mut connection).await?;
         Ok(connection)
     }

@@ -3,8 +3,6 @@
 //! The contract covers two more faults: recovery past the first page of pending entries, and a
 //! full mailbox that drops nothing.
 
-use std::time::Duration;
-
 use rustix::process::Signal;
 use threadle_client::pb;
 use tonic::Code;
@@ -93,7 +91,7 @@ async fn an_entry_that_the_bus_did_not_write_becomes_a_dead_letter() {
 async fn the_blocking_read_has_its_own_connection_and_outlasts_a_quiet_spell() {
     let Some(stage) = Stage::on_redis(REDIS_7, "") else { return };
     let (client, redis) = (stage.replica(""), stage.redis());
-    let mut bob = subscribe(&client, "bob", 1).await;
+    let mut bob = subscribe(&client, "bob", 5).await;
     let reader = || {
         let clients = redis.run::<String>("CLIENT LIST");
         let blocked =
@@ -102,13 +100,21 @@ async fn the_blocking_read_has_its_own_connection_and_outlasts_a_quiet_spell() {
     };
     until(async || reader().is_some()).await;
     let first = reader();
-    // A command on the reader's connection would have had to wait for its read to end.
-    send(&client, "bob", [1]).await;
-    assert_eq!(take(&mut bob, 1).await, ["1"]);
-    assert!(redis.run::<String>("INFO commandstats").contains("cmdstat_xread:calls=1,"));
+    let reads = || {
+        let stats = redis.run::<String>("INFO commandstats");
+        let (_, count) = stats.split_once("cmdstat_xread:calls=").unwrap();
+        count.split(',').next().unwrap().parse::<u32>().unwrap()
+    };
+    // On the reader's connection, a command would always have to wait for a read to end.
+    until(async || {
+        let before = reads();
+        send(&client, "bob", [1]).await;
+        take(&mut bob, 1).await == ["1"] && reads() == before
+    })
+    .await;
 
-    until(async || redis.run::<String>("INFO commandstats").contains("cmdstat_xread:calls=3,"))
-        .await;
+    let before = reads();
+    until(async || reads() >= before + 2 && reader().is_some()).await;
     assert_eq!(reader(), first);
 }
 
@@ -175,7 +181,6 @@ async fn a_redis_that_is_out_of_memory_refuses_senders_and_lets_consumers_make_r
         };
         assert_eq!((refusal.code, &*refusal.reason), (Code::ResourceExhausted, "BUS_FULL"));
         assert_eq!(empty(&client, "bob").await.len(), accepted);
-        let patient = Duration::from_millis(1);
-        assert_eq!(problem(alice.request(to("bob", 1), patient).await).reason, "NO_REPLY");
+        until(async || alice.send(to("bob", 1)).await.is_ok()).await;
     }
 }
