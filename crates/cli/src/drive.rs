@@ -94,7 +94,7 @@ async fn wind_up(
         }
     };
     tokio::time::timeout(STOP_PATIENCE, rest).await.ok();
-    Ok(pb::RunResult { thread: Some(thread), notices: Vec::new() })
+    Ok(pb::RunResult { thread: Some(thread), notices: vec!["the run was interrupted".to_owned()] })
 }
 
 async fn stop(client: &Client, id: &str) -> Result<pb::Thread, Problem> {

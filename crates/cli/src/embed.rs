@@ -42,7 +42,8 @@ impl Embedded {
 }
 
 pub async fn serve(config: Config, options: ServeOptions) -> anyhow::Result<()> {
-    let address = options.listen.or(config.server.listen).unwrap_or(SocketAddr::from(DEFAULT_ADDRESS));
+    let address =
+        options.listen.or(config.server.listen).unwrap_or(SocketAddr::from(DEFAULT_ADDRESS));
     let (host, mut opened) = (Host::new(Arc::new(config), Mode::Server), None);
     let start = async |host: &Host| {
         let (router, store) = wire(host)?;

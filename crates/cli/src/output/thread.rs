@@ -75,9 +75,9 @@ pub fn hint_next(out: Output, thread: &pb::Thread) {
         out.hint(&format!("read the unfinished turn with `threadle step turns {turn}`"));
     }
     match thread.state() {
-        ThreadState::Idle => out.hint(&format!(
-            "go on with `threadle thread resume {id}`, or one step with `threadle thread exec {id}`"
-        )),
+        ThreadState::Idle => {
+            out.hint(&format!("go on with `threadle thread resume {id}`; `exec` runs one step"))
+        }
         ThreadState::Running => out.hint(&format!("follow it with `threadle thread watch {id}`")),
         ThreadState::Suspended => {
             out.hint(&format!("go on with `threadle thread resume {id}`; -p TEXT adds guidance"));

@@ -14,8 +14,8 @@ struct Server {
 }
 
 impl Server {
-    fn start(home: &Home) -> Self {
-        let mut child = home.spawn("serve --listen 127.0.0.1:0");
+    fn start(home: &Home, address: &str) -> Self {
+        let mut child = home.spawn(&format!("serve --listen {address}"));
         let ready = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         Self { child, address: ready.rsplit(' ').next().unwrap().to_owned() }
     }
@@ -31,7 +31,7 @@ impl Drop for Server {
 #[test]
 fn a_worker_serves_a_run_a_poke_and_a_question_through_a_server() {
     let mut home = Home::new();
-    let server = Server::start(&home);
+    let server = Server::start(&home, "127.0.0.1:0");
     let flag = format!("--server {}", server.address);
     let id = home.run(&format!("run chore -p x --agent remote --background {flag}"));
 
@@ -40,7 +40,7 @@ fn a_worker_serves_a_run_a_poke_and_a_question_through_a_server() {
         Ok(Reply::status("done").field("poked", turn.is_poke()).field("earlier", earlier))
     });
     let worker = worker.on_question(|turn: Turn| async move {
-        turn.text("Because ").await;
+        turn.text(if turn.prompt.contains("Sure?") { "Let me see" } else { "Because " }).await;
         Ok("Because I was asked.")
     });
     let endpoint = Endpoint {
@@ -55,10 +55,30 @@ fn a_worker_serves_a_run_a_poke_and_a_question_through_a_server() {
     home.run(&format!("thread poke {id} -p Again {flag}"));
     let head = home.field(&format!("thread show {id} {flag}"), "/head");
     home.run(&format!("step ask {head} -p Why? {flag}"));
+    let revised = home.command(&format!("step ask {head} -p Sure? {flag}")).output().unwrap();
+    assert!(revised.stdout.ends_with(b"Because I was asked.\n"), "{revised:?}");
     let line = format!("thread list {flag}");
     let refused = home.command(&line).env("THREADLE_TOKEN", "wrong").output().unwrap();
     home.record(&line, refused);
     home.check("server");
+}
+
+#[test]
+fn a_run_is_followed_across_a_crash_of_its_server_and_fails_when_cancelled() {
+    let home = Home::new();
+    let server = Server::start(&home, "127.0.0.1:0");
+    let address = server.address.clone();
+    let mut run = home.spawn(&format!("run chore -p x --agent remote --server {address}"));
+    let mut progress = BufReader::new(run.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(progress.any(|line| line.contains("waiting for worker remote")));
+    drop(server);
+    let _server = Server::start(&home, &address);
+    let id = home.field("thread list", "/threads/0/id");
+    home.json(&format!("thread cancel {id} --server {address}"));
+    let output = run.wait_with_output().unwrap();
+    assert!(String::from_utf8(output.stdout).unwrap().contains("was cancelled"));
+    assert_eq!(output.status.code(), Some(1));
+    assert_eq!(home.json("thread list")["threads"].as_array().unwrap().len(), 1);
 }
 
 #[test]
