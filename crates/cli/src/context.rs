@@ -82,7 +82,8 @@ impl Context {
             Ok(_) => return Ok(client),
         };
         let message = format!("cannot reach the server at {url}: {cause}");
-        let hint = "start it with `threadle serve`, or work without --server and THREADLE_SERVER";
+        let hint = "check that `threadle serve` is running there; one with TLS needs https:// and \
+                    a certificate that the system or `[services] ca` trusts";
         Err(Problem::new(Code::Unavailable, "SERVER_UNREACHABLE", message).hint(hint).into())
     }
 }
