@@ -178,6 +178,8 @@ impl Engine {
         self.publishing.answer(&round, outcome.appended);
         self.replies.answer(&round.lookups, outcome.replies);
         self.mailboxes.settled();
+        // Senders wait for their receipts, so those go out before deliveries are decoded.
+        tokio::task::yield_now().await;
         self.mailboxes.deliver(&round.takes, outcome.taken);
         Ok(())
     }

@@ -136,8 +136,16 @@ pub struct Outcome {
 #[derive(Default)]
 pub struct Taken {
     pub entries: Vec<(Lease, Vec<u8>)>,
-    /// It stopped at a limit, and there may be more.
-    pub more: bool,
+    pub left: Left,
+}
+
+/// What a take may have left behind, because it stopped at a limit.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Left {
+    #[default]
+    Nothing,
+    New,
+    DueAndNew,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

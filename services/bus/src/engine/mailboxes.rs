@@ -13,7 +13,7 @@ use threadle_service::problems;
 use super::{Consumer, ConsumerId, Farewell};
 use crate::delivery::{Rules, Verdict};
 use crate::message;
-use crate::store::{Address, Append, Change, Destination, Settlement, Take, Taken};
+use crate::store::{Address, Append, Change, Destination, Left, Settlement, Take, Taken};
 
 const MAX_TAKE: usize = 1024;
 
@@ -151,8 +151,8 @@ impl Mailboxes {
         // A round's bytes may run out before its last takes, so those go first in the next.
         for (Take { mailbox: address, .. }, taken) in takes.iter().zip(taken).rev() {
             let Some(mailbox) = self.open.get_mut(address) else { continue };
-            mailbox.may_have_new = taken.more;
-            mailbox.may_have_due &= taken.more;
+            mailbox.may_have_new = taken.left != Left::Nothing;
+            mailbox.may_have_due &= taken.left == Left::DueAndNew;
             self.settlements.edit(address, |into| mailbox.deal(taken, rules, into));
             if mailbox.becomes_ready() {
                 self.ready.push_back(Arc::clone(address));

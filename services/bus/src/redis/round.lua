@@ -112,12 +112,14 @@ local function settle()
   tidy(address)
 end
 
--- Returns whether there may be more, and then each entry's id, turn and body.
+local NOTHING, NEW, DUE_AND_NEW = 0, 1, 2
+
+-- Returns what may be left, and then each entry's id, turn and body.
 local function take()
   local address, count, due_too = text(), number(), text() == '1'
-  local key, taken = MAILBOX .. address, { 0 }
+  local key, taken = MAILBOX .. address, { NOTHING }
   if call('EXISTS', key) == 0 then return taken end
-  if bytes_left <= 0 then return { 1 } end
+  if bytes_left <= 0 then return { DUE_AND_NEW } end
   local largest = tonumber(call('HGET', LARGEST, address) or SMALL)
   count = math.min(count, math.ceil(bytes_left / largest))
 
@@ -145,7 +147,7 @@ local function take()
     local read = with_group(key, 'XREADGROUP', 'GROUP', GROUP, CONSUMER, 'COUNT', count, 'STREAMS', key, '>')
     if read then add(read[1][2], 1) end
   end
-  if count == 0 then taken[1] = 1 else unread[address] = nil end
+  if count > 0 then unread[address] = nil else taken[1] = cursor and DUE_AND_NEW or NEW end
   return taken
 end
 

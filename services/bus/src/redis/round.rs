@@ -4,7 +4,7 @@ use redis::{ScriptInvocation, Value};
 
 use super::{entry_id, unexpected};
 use crate::store::{
-    Appended, Change, Destination, Lease, Outcome, READ_BYTES, Result, Round, Taken,
+    Appended, Change, Destination, Lease, Left, Outcome, READ_BYTES, Result, Round, Taken,
 };
 
 /// Lua can pass only a few thousand values to one command.
@@ -76,10 +76,14 @@ pub fn read(round: &Round, (refusals, taken, replies, vanished): Reply) -> Resul
     Ok(Outcome { appended, taken: taken.collect::<Result<_>>()?, replies })
 }
 
-/// Whether there may be more, and then each entry's id, turn and body.
+/// What may be left, and then each entry's id, turn and body.
 fn read_taken(taken: Value) -> Option<Taken> {
     let mut values = taken.into_sequence().ok()?.into_iter();
-    let more = values.next()? == Value::Int(1);
+    let left = match values.next()? {
+        Value::Int(0) => Left::Nothing,
+        Value::Int(1) => Left::New,
+        _ => Left::DueAndNew,
+    };
     let mut entries = Vec::with_capacity(values.len() / 3);
     while let Some(id) = values.next() {
         let (Value::BulkString(id), Value::Int(turn), Value::BulkString(body)) =
@@ -89,5 +93,5 @@ fn read_taken(taken: Value) -> Option<Taken> {
         };
         entries.push((Lease { entry: entry_id(&id).ok()?, turn: turn.try_into().ok()? }, body));
     }
-    Some(Taken { entries, more })
+    Some(Taken { entries, left })
 }

@@ -4,8 +4,8 @@ use rusqlite::{Result, params};
 
 use super::writes::Writes;
 use crate::store::{
-    Append, Appended, Change, Destination, EntryId, Lease, Outcome, READ_BYTES, Round, Settlement,
-    Take, Taken, Terms,
+    Append, Appended, Change, Destination, EntryId, Lease, Left, Outcome, READ_BYTES, Round,
+    Settlement, Take, Taken, Terms,
 };
 
 pub fn apply(writes: &mut Writes<'_>, round: &Round) -> Result<Outcome> {
@@ -108,7 +108,8 @@ fn take(writes: &mut Writes<'_>, take: &Take, terms: Terms, bytes: &mut usize) -
     let mut rows = select.query(params![take.mailbox, after, now])?;
     while let Some(row) = rows.next()? {
         if taken.entries.len() == take.count || *bytes >= READ_BYTES {
-            taken.more = true;
+            let is_new = row.get::<_, i64>(0)? > mailbox.taken;
+            taken.left = if is_new { Left::New } else { Left::DueAndNew };
             break;
         }
         let (id, turn, body): (i64, u32, Vec<u8>) = (row.get(0)?, row.get(1)?, row.get(2)?);
