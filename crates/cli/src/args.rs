@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::commands::{agent, run, step, store, thread, workflow};
+use crate::commands::{agent, bus, run, step, store, thread, workflow};
 
 const AFTER_HELP: &str = "\
 An id may be any unique prefix, in either case.
@@ -65,6 +65,9 @@ pub enum Command {
     /// See which agents can take turns
     #[command(subcommand)]
     Agent(agent::Command),
+    /// Send and receive messages between agents
+    #[command(subcommand)]
+    Bus(bus::Command),
     /// Look after the store
     #[command(subcommand)]
     Store(store::Command),

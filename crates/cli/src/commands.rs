@@ -1,6 +1,7 @@
 //! One module for each group of commands, which owns its arguments and what they do.
 
 pub mod agent;
+pub mod bus;
 pub mod run;
 pub mod step;
 pub mod store;
@@ -21,6 +22,7 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<Exit> {
         Command::Thread(command) => command.run(context).await,
         Command::Step(command) => command.run(context).await,
         Command::Agent(command) => command.run(context).await,
+        Command::Bus(command) => command.run(context).await,
         Command::Store(command) => command.run(context).await,
         Command::Serve(options) => {
             embed::serve(Config::clone(&context.config), options).await.map(|()| Exit::Done)

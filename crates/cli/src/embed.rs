@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use rustix::process::{Signal, getpid, kill_process};
+use threadle_bus::Bus;
 use threadle_config::Config;
 use threadle_service::telemetry::Telemetry;
 use threadle_service::{Host, Mode, Router, ServeOptions, Transport};
@@ -16,9 +17,21 @@ const DEFAULT_ADDRESS: ([u8; 4], u16) = ([127, 0, 0, 1], 7460);
 /// The services as a short-lived replica, which runs only what its command asks for.
 pub struct Embedded {
     host: Host,
-    store: Arc<Sqlite>,
+    store: Arc<Stores>,
     telemetry: Telemetry,
     transport: Transport,
+}
+
+struct Stores {
+    ledger: Arc<Sqlite>,
+    bus: Bus,
+}
+
+impl Stores {
+    fn close(&self) {
+        self.ledger.close();
+        self.bus.close();
+    }
 }
 
 impl Embedded {
@@ -55,21 +68,22 @@ pub async fn serve(config: Config, options: ServeOptions) -> anyhow::Result<()> 
     served
 }
 
-fn wire(host: &Host) -> anyhow::Result<(Router, Arc<Sqlite>)> {
-    let store = threadle_step::open(host)?;
+fn wire(host: &Host) -> anyhow::Result<(Router, Arc<Stores>)> {
+    let store = Arc::new(Stores { ledger: threadle_step::open(host)?, bus: Bus::new(host) });
     defer_ctrl_z(host, Arc::clone(&store))?;
-    let step = threadle_step::router(store.clone());
+    let step = threadle_step::router(store.ledger.clone());
     let gateway = threadle_gateway::router(host, step.transport());
     let thread = threadle_thread::router(host, step.transport(), gateway.transport())?;
-    Ok((step.merge(gateway).merge(thread), store))
+    Ok((step.merge(gateway).merge(thread).merge(store.bus.router()), store))
 }
 
 /// A process that was stopped in the middle of a commit would lock every other out of the store.
-fn defer_ctrl_z(host: &Host, store: Arc<Sqlite>) -> anyhow::Result<()> {
+fn defer_ctrl_z(host: &Host, store: Arc<Stores>) -> anyhow::Result<()> {
     let mut requests = signal(SignalKind::from_raw(Signal::TSTP.as_raw()))?;
     host.spawn(async move {
         while requests.recv().await.is_some() {
-            store.between_writes(|| _ = kill_process(getpid(), Signal::STOP));
+            let stop = || _ = kill_process(getpid(), Signal::STOP);
+            store.ledger.between_writes(|| store.bus.between_writes(stop));
         }
     });
     Ok(())

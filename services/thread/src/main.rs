@@ -1,6 +1,6 @@
 use std::process::ExitCode;
 
-use threadle_proto::pb::{agent_gateway_server, step_service_server};
+use threadle_proto::pb::{agent_gateway_server, message_bus_server, step_service_server};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -19,6 +19,7 @@ fn main() -> ExitCode {
             )?;
             // So that a client needs only this one address.
             Ok(router
+                .with_transport(message_bus_server::SERVICE_NAME, host.forward(&services.bus)?)
                 .with_transport(step_service_server::SERVICE_NAME, host.forward(&services.step)?)
                 .with_transport(
                     agent_gateway_server::SERVICE_NAME,

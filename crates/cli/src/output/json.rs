@@ -1,5 +1,5 @@
-//! Proto3 JSON with one change: `output` is written from the exact text in `outputJson`, since a
-//! protobuf `Struct` loses key order and large integers.
+//! Proto3 JSON with one change: `output` and `payload` are written from the exact text in
+//! `outputJson` and `payloadJson`, since a protobuf `Struct` loses key order and large integers.
 
 use serde::ser::{Error, SerializeMap};
 use serde::{Serialize, Serializer};
@@ -24,12 +24,15 @@ impl Serialize for Exact<'_> {
         for (name, value) in fields {
             match (name.as_str(), value) {
                 ("output", _) if fields.contains_key("outputJson") => {}
-                ("outputJson", Value::String(json)) => {
+                ("outputJson" | "payloadJson", Value::String(json)) => {
                     // A line break in JSON is always spacing, and would split a line of `watch`.
-                    let json =
-                        if json.is_empty() { "null".into() } else { json.replace('\n', " ") };
+                    let json = if json.is_empty() {
+                        "null".into()
+                    } else {
+                        json.replace(['\r', '\n'], " ")
+                    };
                     let raw = RawValue::from_string(json).map_err(S::Error::custom)?;
-                    map.serialize_entry("output", &raw)?;
+                    map.serialize_entry(name.trim_end_matches("Json"), &raw)?;
                 }
                 // The user chose these keys, so they mean nothing here.
                 ("labels", _) => map.serialize_entry(name, value)?,

@@ -8,13 +8,13 @@ use threadle_client::{Client, Endpoint, Reply, Turn, Worker};
 
 use crate::home::Home;
 
-struct Server {
+pub struct Server {
     child: Child,
-    address: String,
+    pub address: String,
 }
 
 impl Server {
-    fn start(home: &Home, address: &str) -> Self {
+    pub fn start(home: &Home, address: &str) -> Self {
         let mut child = home.spawn(&format!("serve --listen {address}"));
         let ready = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         Self { child, address: ready.rsplit(' ').next().unwrap().to_owned() }
