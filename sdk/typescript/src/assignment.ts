@@ -39,7 +39,7 @@ export class Assignment implements Link {
   constructor(
     private readonly id: number,
     private readonly send: Send,
-    private readonly connection: Connection,
+    readonly connection: Connection,
   ) {}
 
   get signal(): AbortSignal {
@@ -80,12 +80,16 @@ export class Assignment implements Link {
       return { $case: "reply", value: encode(await handler(turn)) };
     } catch (error) {
       if (!this.#controller?.signal.aborted) handlers.onError(error);
-      const message = error instanceof Error ? error.message || error.name : inspect(error);
+      const message = describe(error);
       return { $case: "error", value: { message, permanent: error instanceof PermanentError } };
     } finally {
       this.#finished = true;
     }
   }
+}
+
+export function describe(error: unknown): string {
+  return error instanceof Error ? error.message || error.name : inspect(error);
 }
 
 // What cannot be encoded must fail here, where it fails one turn, and not in a batch of many.

@@ -8,6 +8,7 @@ import { readActivity, readEvent, type Event } from "./events.js";
 import * as stepPb from "./generated/threadle/v1/step.js";
 import * as pb from "./generated/threadle/v1/thread.js";
 import type { WorkflowSource } from "./generated/threadle/v1/workflow.js";
+import { Mailbox } from "./mailbox.js";
 import { readStep, readThread, word, type Answer, type Step, type Thread } from "./records.js";
 import { duration, newThread, runOptions, threadFilter } from "./requests.js";
 import type { Filter, Listener, RunOptions, StartOptions, Workflow } from "./requests.js";
@@ -173,6 +174,11 @@ export class Client {
       cwd: options.cwd ?? "",
     };
     return readThread(await this.#connection.call(threads.forkStep, request));
+  }
+
+  /** Sends and reads messages as an agent, or as `THREAD/ROLE`. */
+  mailbox(address: string): Mailbox {
+    return new Mailbox(this.#connection, address);
   }
 
   close(): void {

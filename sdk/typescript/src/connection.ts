@@ -63,7 +63,7 @@ export function backoff(failures: number): number {
 }
 
 /** A series of failures with no message between them. */
-class Outage {
+export class Outage {
   readonly #deadline: number;
   #failures = 0;
 
@@ -102,7 +102,7 @@ export class Connection {
         });
       });
       if (!(outcome instanceof ThreadleError)) return outcome;
-      await (outage ??= new Outage(this.#retryForMs)).waitAfter(outcome);
+      await (outage ??= this.outage()).waitAfter(outcome);
     }
   }
 
@@ -126,7 +126,7 @@ export class Connection {
         return;
       } catch (error) {
         const failure = fromStatus(error as StatusObject);
-        await (outage ??= new Outage(this.#retryForMs)).waitAfter(failure, signal);
+        await (outage ??= this.outage()).waitAfter(failure, signal);
       } finally {
         signal?.removeEventListener("abort", cancel);
         cancel();
@@ -149,6 +149,10 @@ export class Connection {
     method: Method<Request, Response>,
   ): ClientDuplexStream<Request, Response> {
     return this.#client.makeBidiStreamRequest(...method, this.#endpoint.metadata());
+  }
+
+  outage(): Outage {
+    return new Outage(this.#retryForMs);
   }
 
   close(): void {

@@ -1,8 +1,10 @@
 /** What a worker's handler is given and what it returns. JSON is parsed when it is read. */
 
+import type { Connection } from "./connection.js";
 import type { Usage } from "./generated/threadle/v1/types.js";
 import { TurnContext, type WorkerTurn } from "./generated/threadle/v1/worker.js";
 import { parseObject, type Output } from "./json.js";
+import { Mailbox } from "./mailbox.js";
 import { word, type Message } from "./records.js";
 
 /** Text, which is frontmatter and then Markdown, or the two already apart. */
@@ -25,6 +27,7 @@ export interface Session {
 /** The assignment that a turn came as. */
 export interface Link {
   readonly signal: AbortSignal;
+  readonly connection: Connection;
   report(kind: "text" | "progress", value: string): void;
   history(tip: string): Promise<Message[]>;
 }
@@ -100,6 +103,11 @@ export class Turn {
   /** The output of the step before this one. Empty for the first. */
   get previousOutput(): Output {
     return (this.#previousOutput ??= parseObject(this.#raw.context?.previousOutputJson ?? ""));
+  }
+
+  /** Sends and reads messages as this role in this thread, `THREAD/ROLE`, under the turn's trace. */
+  get mailbox(): Mailbox {
+    return new Mailbox(this.#link.connection, `${this.threadId}/${this.role}`, this.traceparent);
   }
 
   /** Aborted when nobody wants the reply any more. */

@@ -1,18 +1,27 @@
 /** A worker: it keeps a stream to the gateway open, and leaves without dropping a turn. */
 
+import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Handler, Handlers, OptionalHandlers } from "./assignment.js";
 import { backoff, Connection } from "./connection.js";
 import { Endpoint, type ConnectOptions } from "./endpoint.js";
-import type { Code } from "./errors.js";
+import { ThreadleError, type Code } from "./errors.js";
 import type { Hello } from "./generated/threadle/v1/worker.js";
+import { readMessages, type Reading } from "./on-message.js";
 import { WorkStream } from "./stream.js";
 import type { Reply } from "./turn.js";
 
 export interface WorkerOptions extends ConnectOptions, OptionalHandlers {
   /** How many turns it takes at once. One by default. */
   concurrency?: number;
-  /** Told of a handler's error and of a lost connection. By default `console.error`. */
+  /**
+   * Handles the messages in the agents' mailboxes. What it returns for a request, unless
+   * `undefined`, is the reply. An error refuses the message.
+   */
+  onMessage?: Reading["onMessage"];
+  /** Has `onMessage` also get the broadcasts whose topics match, such as `task.*`. */
+  topics?: string | string[];
+  /** Told of a handler's error and of a lost connection. By default they go to standard error. */
   onError?: (error: unknown) => void;
 }
 
@@ -31,17 +40,20 @@ export class Worker {
   readonly #endpoint: Endpoint;
   readonly #hello: Hello;
   readonly #handlers: Handlers;
+  readonly #reading: Reading | undefined;
   readonly #stopping = new AbortController();
   #stream: WorkStream | undefined;
 
   constructor(agents: string | string[], handler: Handler<Reply>, options: WorkerOptions = {}) {
-    const { concurrency = 1, onQuestion, onFork, onCleanup, onError = console.error } = options;
+    const { concurrency = 1, onQuestion, onFork, onCleanup, onError = log } = options;
     if (!Number.isInteger(concurrency) || concurrency < 1 || concurrency >= 2 ** 32) {
       throw new RangeError("concurrency must be a whole number, and at least 1");
     }
     this.#endpoint = new Endpoint(options);
     this.#hello = { agents: [agents].flat(), concurrency, answersQuestions: Boolean(onQuestion) };
     this.#handlers = { onTurn: handler, onQuestion, onFork, onCleanup, onError };
+    const { onMessage, topics = [] } = options;
+    this.#reading = onMessage && { onMessage, onError, topics: [topics].flat(), concurrency };
   }
 
   /** Serves until SIGTERM or SIGINT, then drains. A second signal ends the process. */
@@ -63,6 +75,20 @@ export class Worker {
 
   /** Serves until `drain`, and leaves signals alone. Rejects if the server refuses the worker. */
   async serve(): Promise<void> {
+    const [reading, { signal }] = [this.#reading, this.#stopping];
+    const parts = [this.#serveTurns()];
+    if (reading) {
+      setMaxListeners(0, signal);
+      parts.push(
+        ...this.#hello.agents.map((name) => readMessages(this.#endpoint, name, reading, signal)),
+      );
+    }
+    // A refusal of one part winds up the others.
+    await Promise.all(parts).catch(() => (this.drain(), Promise.allSettled(parts)));
+    await Promise.all(parts);
+  }
+
+  async #serveTurns(): Promise<void> {
     const { signal } = this.#stopping;
     for (let failures = 0; !signal.aborted; failures++) {
       const connection = new Connection(this.#endpoint);
@@ -76,4 +102,9 @@ export class Worker {
       await sleep(backoff(failures), undefined, { signal }).catch(() => {});
     }
   }
+}
+
+function log(error: unknown): void {
+  const lost = error instanceof ThreadleError && error.code === "UNAVAILABLE";
+  console.error(lost ? `no connection to Threadle, retrying: ${error.message}` : error);
 }

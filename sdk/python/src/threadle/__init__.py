@@ -1,11 +1,14 @@
 """Write Threadle workers and drive threads. The generated stubs are in `threadle.v1`."""
 
-from ._blocking import Client
+from ._blocking import Client, Mailbox, Subscription
 from ._client import AsyncClient
 from ._errors import PermanentError, ThreadleError
 from ._events import Activity, Event, Finished, StateChanged, StepMade, TurnStarted
+from ._mailbox import AsyncMailbox
+from ._messages import BusMessage, DeadLetter, Receipt
 from ._records import Answer, Message, Step, Thread, ThreadState, Usage
 from ._requests import RunOptions
+from ._subscription import AsyncSubscription, Delivery
 from ._turn import AsyncTurn, Reply, Session, Turn
 from ._worker import Worker
 from ._workflow import workflow_from_file, workflow_from_text
@@ -14,18 +17,26 @@ __all__ = [
     "Activity",
     "Answer",
     "AsyncClient",
+    "AsyncMailbox",
+    "AsyncSubscription",
     "AsyncTurn",
+    "BusMessage",
     "Client",
+    "DeadLetter",
+    "Delivery",
     "Event",
     "Finished",
+    "Mailbox",
     "Message",
     "PermanentError",
+    "Receipt",
     "Reply",
     "RunOptions",
     "Session",
     "StateChanged",
     "Step",
     "StepMade",
+    "Subscription",
     "Thread",
     "ThreadState",
     "ThreadleError",

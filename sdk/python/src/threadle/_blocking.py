@@ -1,16 +1,23 @@
 """The client for code without asyncio: the same calls, run to their end on the caller's stack."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Sequence
 from functools import wraps
 from pathlib import Path
-from typing import Concatenate, ParamSpec, Self, TypeVar
+from typing import Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from ._client import Calls
-from ._connection import RETRY_FOR, BlockingConnection
+from ._connection import RETRY_FOR, BlockingConnection, Connection
 from ._endpoint import Endpoint
+from ._mailbox import WINDOW, AsyncMailbox
+from ._subscription import AsyncSubscription, Delivery
 
 P = ParamSpec("P")
 T = TypeVar("T")
+C = TypeVar("C")
+
+
+class _Blocking(Generic[C]):
+    _calls: C
 
 
 def _finish(awaitable: Awaitable[T]) -> T:
@@ -23,20 +30,22 @@ def _finish(awaitable: Awaitable[T]) -> T:
 
 
 def _blocking(
-    call: Callable[Concatenate[Calls, P], Awaitable[T]],
-) -> Callable[Concatenate["Client", P], T]:
+    call: Callable[Concatenate[C, P], Awaitable[T]],
+) -> Callable[Concatenate[_Blocking[C], P], T]:
     @wraps(call)
-    def method(client: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+    def method(client: _Blocking[C], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return _finish(call(client._calls, *args, **kwargs))
 
     return method
 
 
 def _iterating(
-    call: Callable[Concatenate[Calls, P], AsyncGenerator[T, None]],
-) -> Callable[Concatenate["Client", P], Generator[T, None, None]]:
+    call: Callable[Concatenate[C, P], AsyncGenerator[T, None]],
+) -> Callable[Concatenate[_Blocking[C], P], Generator[T, None, None]]:
     @wraps(call)
-    def method(client: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Generator[T, None, None]:
+    def method(
+        client: _Blocking[C], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Generator[T, None, None]:
         items = call(client._calls, *args, **kwargs)
         try:
             while True:
@@ -49,7 +58,55 @@ def _iterating(
     return method
 
 
-class Client:
+class Subscription(_Blocking[AsyncSubscription]):
+    """An endless iterator of deliveries. Use it in `with`, or call `close`."""
+
+    def __init__(self, calls: AsyncSubscription) -> None:
+        self._calls = calls
+
+    receive = _blocking(AsyncSubscription.receive)
+    close = _blocking(AsyncSubscription.close)
+
+    @property
+    def ack_wait(self) -> float:
+        """The seconds for which a delivery may stay unsettled."""
+        return self._calls.ack_wait
+
+    def __enter__(self) -> Self:
+        _finish(self._calls.__aenter__())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Delivery:
+        return self.receive()
+
+
+class Mailbox(_Blocking[AsyncMailbox]):
+    """`AsyncMailbox`, blocking."""
+
+    def __init__(self, connection: Connection, address: str, traceparent: str = "") -> None:
+        self.address = address
+        self._calls = AsyncMailbox(connection, address, traceparent)
+
+    send = _blocking(AsyncMailbox.send)
+    broadcast = _blocking(AsyncMailbox.broadcast)
+    request = _blocking(AsyncMailbox.request)
+    reply = _blocking(AsyncMailbox.reply)
+    unsubscribe = _blocking(AsyncMailbox.unsubscribe)
+    dead_letters = _iterating(AsyncMailbox.dead_letters)
+    replay = _blocking(AsyncMailbox.replay)
+    purge = _blocking(AsyncMailbox.purge)
+
+    def subscribe(self, topics: str | Sequence[str] = (), *, window: int = WINDOW) -> Subscription:
+        return Subscription(self._calls.subscribe(topics, window=window))
+
+
+class Client(_Blocking[Calls]):
     """Drives threads, blocking. It takes `AsyncClient`'s arguments, and OS threads may share it."""
 
     def __init__(
@@ -82,6 +139,10 @@ class Client:
     ask = _blocking(Calls.ask)
     fork = _blocking(Calls.fork)
     close = _blocking(Calls.close)
+
+    def mailbox(self, address: str) -> Mailbox:
+        """Sends and reads messages as an agent, or as `THREAD/ROLE`."""
+        return Mailbox(self._calls._connection, address)
 
     def __enter__(self) -> Self:
         return self

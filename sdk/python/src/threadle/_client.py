@@ -12,6 +12,7 @@ from ._connection import RETRY_FOR, AsyncConnection, Connection
 from ._endpoint import Endpoint
 from ._errors import ThreadleError
 from ._events import Event, Finished, read_activity, read_event
+from ._mailbox import AsyncMailbox
 from ._records import Answer, Step, Thread, ThreadState
 from ._requests import (
     OnEvent,
@@ -254,6 +255,10 @@ class AsyncClient(Calls):
         retry_for: float = RETRY_FOR,
     ) -> None:
         super().__init__(AsyncConnection(Endpoint(server, token, ca), retry_for))
+
+    def mailbox(self, address: str) -> AsyncMailbox:
+        """Sends and reads messages as an agent, or as `THREAD/ROLE`."""
+        return AsyncMailbox(self._connection, address)
 
     async def __aenter__(self) -> Self:
         return self

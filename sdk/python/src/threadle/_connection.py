@@ -10,11 +10,12 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
 
 import grpc
 
+from ._duplex import AsyncDuplex, BlockingDuplex, Duplex
 from ._endpoint import Endpoint
 from ._errors import ThreadleError, from_rpc
 
@@ -41,7 +42,7 @@ def backoff(failures: int) -> float:
     return min(0.05 * 2.0 ** min(failures, 10), 2.0) * random.uniform(0.5, 1.0)
 
 
-class _Outage:
+class Outage:
     """A series of failures with no message between them."""
 
     def __init__(self, retry_for: float) -> None:
@@ -70,8 +71,7 @@ class Connection(ABC):
                 response: Response = await self._unary(method, request)
                 return response
             except grpc.RpcError as error:
-                outage = outage or _Outage(self._retry_for)
-                await self._sleep(outage.delay_after(from_rpc(error)))
+                outage = await self.wait_after(from_rpc(error), outage)
 
     async def stream(
         self, method: "grpc.UnaryStreamMultiCallable[Request, Response]", request: Request
@@ -86,8 +86,7 @@ class Connection(ABC):
                         yield response
                 return
             except grpc.RpcError as error:
-                outage = outage or _Outage(self._retry_for)
-                await self._sleep(outage.delay_after(from_rpc(error)))
+                outage = await self.wait_after(from_rpc(error), outage)
 
     async def pages(
         self,
@@ -99,6 +98,15 @@ class Connection(ABC):
             if not page.next_page_token:
                 return
             request.page_token = page.next_page_token
+
+    async def wait_after(self, error: ThreadleError, outage: Outage | None) -> Outage:
+        """Waits until it is time to try again, or raises the error if that is no use."""
+        outage = outage or Outage(self._retry_for)
+        await self._sleep(outage.delay_after(error))
+        return outage
+
+    @abstractmethod
+    def duplex(self, method: Callable[..., Any]) -> Duplex: ...
 
     @property
     @abstractmethod
@@ -125,6 +133,9 @@ class AsyncConnection(Connection):
     def channel(self) -> grpc.aio.Channel:
         return self.endpoint.async_channel()
 
+    def duplex(self, method: Callable[..., Any]) -> Duplex:
+        return AsyncDuplex(partial(method, metadata=self.endpoint.metadata()))
+
     async def close(self) -> None:
         await self.channel.close(None)
 
@@ -149,6 +160,9 @@ class BlockingConnection(Connection):
     @cached_property
     def channel(self) -> grpc.Channel:
         return self.endpoint.blocking_channel()
+
+    def duplex(self, method: Callable[..., Any]) -> Duplex:
+        return BlockingDuplex(partial(method, metadata=self.endpoint.metadata()))
 
     async def close(self) -> None:
         self.channel.close()

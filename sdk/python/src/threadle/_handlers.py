@@ -62,7 +62,7 @@ class Assignment:
             return WorkerFrame(assignment_id=self.id, reply=self.task.result())
         if not self._cancelled:
             log.warning("a handler failed", exc_info=error)
-        return WorkerFrame(assignment_id=self.id, error=_describe(error))
+        return WorkerFrame(assignment_id=self.id, error=describe(error))
 
     async def _run(self, frame: GatewayFrame) -> WorkerReply:
         handlers = self._handlers
@@ -87,12 +87,12 @@ class Assignment:
             return await function.call(argument)
         self._blocking_on = argument
         try:
-            return await self._link.loop.run_in_executor(self._pool, _guard, function, argument)
+            return await self._link.loop.run_in_executor(self._pool, guard, function, argument)
         finally:
             self._blocking_on = None
 
 
-def _guard(function: Function, argument: object) -> object:
+def guard(function: Function, argument: object) -> object:
     try:
         return function.call(argument)
     except StopIteration as error:
@@ -110,7 +110,7 @@ def _encode(reply: object) -> WorkerReply:
     return WorkerReply(text=reply.body, output_json=_to_json(dict(reply.output)), usage=usage)
 
 
-def _describe(error: BaseException) -> WorkerError:
+def describe(error: BaseException) -> WorkerError:
     permanent = isinstance(error, PermanentError)
     text = str(error) if permanent else f"{type(error).__name__}: {error}"
     # Protobuf refuses a lone surrogate, which the name of a file can hold.

@@ -12,7 +12,7 @@ from typing import Any
 
 import grpc
 
-from ._connection import AsyncConnection
+from ._connection import AsyncConnection, BlockingConnection
 from ._errors import ThreadleError, from_rpc
 from ._handlers import Assignment, Handlers
 from ._records import Message
@@ -33,7 +33,8 @@ class WorkStream:
     def __init__(self, connection: AsyncConnection, handlers: Handlers, pool: Executor) -> None:
         self.loop = asyncio.get_running_loop()
         self.welcomed = asyncio.Event()
-        self._connection = connection
+        self.connection = connection
+        self.blocking_connection = BlockingConnection(connection.endpoint)
         self._handlers = handlers
         self._pool = pool
         self._assignments: dict[int, Assignment] = {}
@@ -46,8 +47,8 @@ class WorkStream:
 
     async def run(self, hello: Hello, stopping: asyncio.Event) -> None:
         """Returns once drained, and raises ThreadleError if the stream ends in any other way."""
-        metadata = self._connection.endpoint.metadata()
-        call = AgentGatewayStub(self._connection.channel).Work(metadata=metadata)
+        metadata = self.connection.endpoint.metadata()
+        call = AgentGatewayStub(self.connection.channel).Work(metadata=metadata)
         self._send(WorkerFrame(hello=hello))
         parts = (self._read(call), self._write(call), self._beat(), self._drain(stopping))
         tasks = [self.loop.create_task(part) for part in parts]
@@ -61,6 +62,7 @@ class WorkStream:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+            await self.blocking_connection.close()
 
     def send_activity(self, frame: WorkerFrame) -> None:
         if frame.assignment_id in self._assignments:
@@ -69,9 +71,9 @@ class WorkStream:
     async def history(self, tip: str) -> list[Message]:
         if not tip:
             return []
-        channel: Any = self._connection.channel
+        channel: Any = self.connection.channel
         list_turns: Any = StepServiceStub(channel).ListTurns
-        pages = self._connection.pages(list_turns, ListTurnsRequest(tip=tip, page_size=1000))
+        pages = self.connection.pages(list_turns, ListTurnsRequest(tip=tip, page_size=1000))
         turns = [turn async for page in pages for turn in page.turns]
         return [Message._read(message) for turn in reversed(turns) for message in turn.messages]
 

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Protocol
 
+from ._blocking import Mailbox
+from ._connection import AsyncConnection, BlockingConnection
+from ._mailbox import AsyncMailbox
 from ._records import Message, Usage, enum_word, parse_object
 from .v1.types_pb2 import TURN_KIND_POKE, TurnKind
 from .v1.worker_pb2 import WorkerFrame, WorkerTurn
@@ -35,6 +38,8 @@ class Link(Protocol):
     """The stream that a turn came on."""
 
     loop: asyncio.AbstractEventLoop
+    connection: AsyncConnection
+    blocking_connection: BlockingConnection
 
     def send_activity(self, frame: WorkerFrame) -> None: ...
 
@@ -133,6 +138,11 @@ class BaseTurn:
         return self._turn.context.role
 
     @property
+    def address(self) -> str:
+        """This role's address on the bus: `THREAD/ROLE`."""
+        return f"{self.thread_id}/{self.role}"
+
+    @property
     def step_number(self) -> int:
         """The number of the step that is being made, revised or asked about, from 1."""
         return self._turn.context.step_number
@@ -155,6 +165,11 @@ class BaseTurn:
 class AsyncTurn(BaseTurn):
     """The turn that an `async` handler is given. Cancellation cancels the handler's task."""
 
+    @cached_property
+    def mailbox(self) -> AsyncMailbox:
+        """Sends and reads messages as `address`, under this turn's trace."""
+        return AsyncMailbox(self._link.connection, self.address, self.traceparent)
+
     async def history(self) -> list[Message]:
         """Fetches the session's earlier messages, oldest first."""
         return await self._link.history(self.tip)
@@ -166,6 +181,11 @@ class Turn(BaseTurn):
     def __init__(self, link: Link, assignment_id: int, turn: WorkerTurn) -> None:
         super().__init__(link, assignment_id, turn)
         self._cancelled = threading.Event()
+
+    @cached_property
+    def mailbox(self) -> Mailbox:
+        """Sends and reads messages as `address`, under this turn's trace."""
+        return Mailbox(self._link.blocking_connection, self.address, self.traceparent)
 
     @property
     def cancelled(self) -> bool:

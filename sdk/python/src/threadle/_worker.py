@@ -15,6 +15,8 @@ from ._connection import AsyncConnection, backoff
 from ._endpoint import Endpoint
 from ._errors import ThreadleError
 from ._handlers import Function, Handlers, log
+from ._messages import BusMessage
+from ._on_message import MessageReader
 from ._stream import WorkStream
 from ._turn import AsyncTurn, Reply, Session, Turn
 from .v1.worker_pb2 import Hello
@@ -39,6 +41,9 @@ class Worker:
     Each function may be plain or `async`. `on_question` answers questions about the agents' steps;
     without it a model does. `on_fork` runs before the first turn of a session that branches from
     another, and `on_cleanup` when a session closes. `server`, `token` and `ca` are as for a client.
+
+    `on_message` handles the messages in the agents' mailboxes, and the broadcasts that match
+    `topics`. What it returns for a request, unless None, is the reply. An exception refuses it.
     """
 
     def __init__(
@@ -50,6 +55,8 @@ class Worker:
         on_question: Handler[str] | None = None,
         on_fork: Handler[object] | None = None,
         on_cleanup: Callable[[Session], object] | None = None,
+        on_message: Callable[[BusMessage], object] | None = None,
+        topics: str | Sequence[str] = (),
         server: str | None = None,
         token: str | None = None,
         ca: Path | None = None,
@@ -68,6 +75,8 @@ class Worker:
             fork=Function(on_fork) if on_fork else None,
             cleanup=Function(on_cleanup) if on_cleanup else None,
         )
+        self._on_message = Function(on_message) if on_message else None
+        self._topics = topics
         self._drain_wanted = False
         self._wake: Callable[[], object] = lambda: None
 
@@ -101,9 +110,20 @@ class Worker:
         loop, stopping = asyncio.get_running_loop(), asyncio.Event()
         self._wake = lambda: loop.call_soon_threadsafe(stopping.set)
         pool = ThreadPoolExecutor(self._hello.concurrency, "threadle-handler")
+        parts = [self._stay_connected(pool, stopping)]
+        if self._on_message and not self._drain_wanted:
+            settings = (self._on_message, self._topics, self._hello.concurrency)
+            readers = (
+                MessageReader(self._endpoint, name, *settings) for name in self._hello.agents
+            )
+            parts += [reader.run(stopping) for reader in readers]
+        tasks = [loop.create_task(part) for part in parts]
         try:
-            await self._stay_connected(pool, stopping)
+            await asyncio.gather(*tasks)
         finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
             self._wake = lambda: None
             pool.shutdown(wait=False, cancel_futures=True)
 
