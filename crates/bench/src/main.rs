@@ -1,0 +1,148 @@
+//! Benchmarks through the public API, on default, durable settings. `docs/performance.md` has the
+//! method and the figures.
+
+mod agent;
+mod compare;
+mod deployment;
+mod programs;
+mod report;
+mod review_loop;
+mod scale;
+mod syncs;
+
+use std::path::PathBuf;
+
+use anyhow::bail;
+use clap::Parser;
+use futures::future::LocalBoxFuture;
+
+use crate::programs::Programs;
+use crate::report::Report;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// One way of running Threadle, on which measures are taken.
+pub struct Bench<'a> {
+    pub programs: &'a Programs,
+    pub peer: &'static str,
+    pub report: &'a Report,
+}
+
+struct Measure {
+    name: &'static str,
+    peers: &'static [&'static str],
+    take: for<'a> fn(&'a Bench<'a>) -> LocalBoxFuture<'a, anyhow::Result<()>>,
+}
+
+const RUST: &[&str] = &["threadle-rust"];
+const PEERS: &[&str] =
+    &["threadle-typescript", "threadle-rust", "threadle-apart", "threadle-python"];
+/// The measures that the peers have too, which are taken when none is named.
+const SHARED: [&str; 4] = ["throughput", "latency", "growth", "footprint"];
+
+const MEASURES: &[Measure] = &[
+    Measure {
+        name: "throughput",
+        peers: PEERS,
+        take: |bench| Box::pin(review_loop::throughput(bench)),
+    },
+    Measure { name: "latency", peers: PEERS, take: |bench| Box::pin(review_loop::latency(bench)) },
+    Measure { name: "growth", peers: PEERS, take: |bench| Box::pin(review_loop::growth(bench)) },
+    Measure {
+        name: "footprint",
+        peers: PEERS,
+        take: |bench| Box::pin(review_loop::footprint(bench)),
+    },
+    Measure { name: "long-thread", peers: RUST, take: |bench| Box::pin(scale::long_thread(bench)) },
+    Measure { name: "large-store", peers: RUST, take: |bench| Box::pin(scale::large_store(bench)) },
+    Measure {
+        name: "idle-threads",
+        peers: RUST,
+        take: |bench| Box::pin(scale::idle_threads(bench)),
+    },
+    Measure { name: "syncs", peers: RUST, take: |bench| Box::pin(syncs::syncs(bench)) },
+];
+
+/// Prints one JSON line for each result.
+#[derive(Parser)]
+#[command(after_help = names())]
+struct Arguments {
+    /// Peers and measures to run. By default, all of Threadle's peers and the shared measures
+    names: Vec<String>,
+    /// Run the other systems too, and print Threadle's ratios to the best of them
+    #[arg(long)]
+    compare: bool,
+    /// How often to take each measure. Ratios are between medians
+    #[arg(long, default_value_t = 1)]
+    rounds: u32,
+    /// The folder with Threadle's binaries. By default they are built
+    #[arg(long, value_name = "DIR")]
+    bin: Option<PathBuf>,
+    /// Play a part in another benchmark process's measure
+    #[arg(long, hide = true)]
+    play: Option<String>,
+}
+
+fn names() -> String {
+    let measures: Vec<_> = MEASURES.iter().map(|measure| measure.name).collect();
+    let others = compare::OTHERS.join(", ");
+    format!(
+        "Measures: {}\nPeers: {}\nWith --compare: {others}",
+        measures.join(", "),
+        peers().join(", ")
+    )
+}
+
+fn peers() -> Vec<&'static str> {
+    let mut peers: Vec<_> = MEASURES.iter().flat_map(|measure| measure.peers).copied().collect();
+    peers.sort_unstable();
+    peers.dedup();
+    peers
+}
+
+/// Those of `all` that were named, or else the default.
+fn chosen<'a>(names: &[String], all: &[&'a str], default: &[&'a str]) -> Vec<&'a str> {
+    let named: Vec<_> =
+        all.iter().copied().filter(|it| names.iter().any(|name| name == it)).collect();
+    if named.is_empty() { default.to_vec() } else { named }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
+    let arguments = Arguments::parse();
+    match arguments.play.as_deref() {
+        Some("worker") => return agent::work().await,
+        Some(other) => bail!("there is no part named {other}"),
+        None => {}
+    }
+    let (names, all_peers) = (&arguments.names, peers());
+    let all_measures: Vec<_> = MEASURES.iter().map(|measure| measure.name).collect();
+    let known = [&all_peers, &all_measures, compare::OTHERS].concat();
+    if let Some(unknown) = names.iter().find(|name| !known.contains(&name.as_str())) {
+        bail!("there is no peer or measure named {unknown}; --help lists them");
+    }
+    let (peers, measures) =
+        (chosen(names, &all_peers, &all_peers), chosen(names, &all_measures, &SHARED));
+    let (programs, report) = (Programs::new(arguments.bin)?, Report::default());
+    for _ in 0..arguments.rounds {
+        for measure in MEASURES.iter().filter(|measure| measures.contains(&measure.name)) {
+            for &peer in measure.peers.iter().filter(|peer| peers.contains(peer)) {
+                (measure.take)(&Bench { programs: &programs, peer, report: &report }).await?;
+            }
+        }
+        if arguments.compare {
+            let shared: Vec<_> =
+                measures.iter().copied().filter(|measure| SHARED.contains(measure)).collect();
+            compare::run_others(
+                &chosen(names, compare::OTHERS, compare::OTHERS),
+                &shared,
+                &report,
+            )?;
+        }
+    }
+    if arguments.compare {
+        compare::print_ratios(&report);
+    }
+    Ok(())
+}
