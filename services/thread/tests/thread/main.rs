@@ -1,0 +1,4 @@
+//! Tests of the crate alone. Having any also makes `cargo test` build the binary, which the
+//! suites in the top-level `tests` run.
+
+mod program;

@@ -1,0 +1,50 @@
+//! Finds our own binaries, and the outside parts without which a test is skipped.
+//!
+//! With `THREADLE_TEST_ALL=1`, which `tests/run` sets, a missing part fails the test instead.
+
+use std::env;
+use std::io::{Write, stderr};
+use std::path::{Path, PathBuf};
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("this package is in the repository")
+}
+
+/// One of the workspace's binaries, which lie beside the folder of the test's own.
+pub fn binary(name: &str) -> PathBuf {
+    let test = env::current_exe().expect("the test knows its own path");
+    let path = test.ancestors().nth(2).expect("tests run from the target folder").join(name);
+    assert!(path.exists(), "{} is missing; run `cargo build --workspace`", path.display());
+    path
+}
+
+/// A program on `PATH`.
+pub fn program(name: &str) -> Option<PathBuf> {
+    let folders = env::var_os("PATH").unwrap_or_default();
+    let found = env::split_paths(&folders).map(|folder| folder.join(name)).find(|it| it.is_file());
+    needed(found, &format!("{name} is not on PATH"))
+}
+
+/// The base URL of the real model that `tests/local-model/serve` runs.
+pub fn local_model() -> Option<String> {
+    needed(env::var("THREADLE_TEST_MODEL").ok(), "THREADLE_TEST_MODEL is not set")
+}
+
+/// A path in the folder `shared` beside the repository. It is never required.
+pub fn shared(name: &str) -> Option<PathBuf> {
+    let found = repository().join("../shared").join(name).canonicalize().ok();
+    found.or_else(|| skip(&format!("there is no ../shared/{name}")))
+}
+
+fn needed<T>(found: Option<T>, lack: &str) -> Option<T> {
+    found.or_else(|| {
+        assert!(env::var("THREADLE_TEST_ALL").as_deref() != Ok("1"), "{lack}");
+        skip(lack)
+    })
+}
+
+fn skip<T>(lack: &str) -> Option<T> {
+    // `eprintln!` would be captured, and a passing test's output is never shown.
+    let _ = writeln!(stderr(), "skipped {}: {lack}", std::thread::current().name().unwrap_or("?"));
+    None
+}
