@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::mcp::McpServers;
 use crate::provider::Providers;
 use crate::table::{Result, Table};
 use crate::value::Value;
-use crate::{Provider, Retry};
+use crate::{Provider, Retry, Tools, tools};
 
 const COMMON_KEYS: &[&str] = &["kind", "timeout", "retry", "ask_with"];
 const LLM_KEYS: &[&str] = &["model", "stream", "max_tokens", "temperature", "system", "params"];
@@ -43,6 +44,7 @@ pub struct Llm {
     pub system: Option<String>,
     /// Extra fields for every request.
     pub params: serde_json::Map<String, serde_json::Value>,
+    pub tools: Tools,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,13 +58,18 @@ pub struct Command {
     pub idempotent: bool,
 }
 
-type ReadKind = fn(&Table<'_>, &Providers) -> Result<AgentKind>;
+type ReadKind = fn(&Table<'_>, &Providers, &McpServers) -> Result<AgentKind>;
 
-const KINDS: [(&str, (&[&str], ReadKind)); 4] = [
-    ("llm", (LLM_KEYS, |table, providers| Llm::read(table, providers).map(AgentKind::Llm))),
-    ("command", (COMMAND_KEYS, |table, _| Command::read(table).map(AgentKind::Command))),
-    ("worker", (&[], |_, _| Ok(AgentKind::Worker))),
-    ("rehearsal", (&[], |_, _| Ok(AgentKind::Rehearsal))),
+const KINDS: [(&str, (&[&[&str]], ReadKind)); 4] = [
+    (
+        "llm",
+        (&[LLM_KEYS, tools::KEYS], |table, providers, servers| {
+            Llm::read(table, providers, servers).map(AgentKind::Llm)
+        }),
+    ),
+    ("command", (&[COMMAND_KEYS], |table, _, _| Command::read(table).map(AgentKind::Command))),
+    ("worker", (&[], |_, _, _| Ok(AgentKind::Worker))),
+    ("rehearsal", (&[], |_, _, _| Ok(AgentKind::Rehearsal))),
 ];
 
 impl Agent {
@@ -73,17 +80,18 @@ impl Agent {
     pub(crate) fn read(
         table: Table<'_>,
         providers: &Providers,
+        servers: &McpServers,
         turn_time: Duration,
     ) -> Result<Self> {
         let Some((keys, read_kind)) = table.get("kind", |kind| kind.choice(&KINDS))? else {
             // A misspelt `kind` is better reported as that than as a missing one.
             return Err(table
-                .only(&[COMMON_KEYS, LLM_KEYS, COMMAND_KEYS].concat())?
+                .only(&[COMMON_KEYS, LLM_KEYS, tools::KEYS, COMMAND_KEYS].concat())?
                 .missing("kind"));
         };
-        let table = table.only(&[COMMON_KEYS, keys].concat())?;
+        let table = table.only(&[COMMON_KEYS, &keys.concat()].concat())?;
         Ok(Self {
-            kind: read_kind(&table, providers)?,
+            kind: read_kind(&table, providers, servers)?,
             timeout: table.get("timeout", Value::duration)?.unwrap_or(turn_time),
             retry: Retry::read(table.table("retry")?, Retry::default())?,
             ask_with: table.get("ask_with", Value::string)?,
@@ -103,10 +111,11 @@ impl Llm {
             temperature: None,
             system: None,
             params: serde_json::Map::new(),
+            tools: Tools::default(),
         })
     }
 
-    fn read(table: &Table<'_>, providers: &Providers) -> Result<Self> {
+    fn read(table: &Table<'_>, providers: &Providers, servers: &McpServers) -> Result<Self> {
         let default = table.require("model", |model| {
             let names = providers.names().join(", ");
             let what = format!("PROVIDER/MODEL, where PROVIDER is one of {names}");
@@ -122,6 +131,7 @@ impl Llm {
             temperature,
             system: table.get("system", Value::text)?,
             params: table.table("params")?.values().map(read_param).collect::<Result<_>>()?,
+            tools: Tools::read(table, servers)?,
             ..default
         })
     }

@@ -7,7 +7,9 @@
 mod agent;
 mod bus;
 mod error;
+mod guarded;
 mod limits;
+mod mcp;
 mod notify;
 mod provider;
 mod retry;
@@ -15,6 +17,7 @@ mod roster;
 mod server;
 mod table;
 mod token;
+mod tools;
 mod value;
 
 use std::io::ErrorKind;
@@ -25,6 +28,7 @@ pub use agent::{Agent, AgentKind, Command, Llm};
 pub use bus::{Bus, Redis};
 pub use error::{AgentError, ConfigError};
 pub use limits::Limits;
+pub use mcp::{McpServer, McpTransport};
 pub use notify::Notify;
 pub use provider::{Api, Provider};
 pub use retry::Retry;
@@ -33,10 +37,12 @@ use roster::Roster;
 pub use server::{Server, Services, Store, Telemetry, Tls};
 use table::{Source, Table};
 pub use token::{Scope, Token};
+pub use tools::{Grant, Selection, Tools};
 
 const SECTIONS: &[&str] = &[
     "default_agent",
     "providers",
+    "mcp",
     "agents",
     "workflows",
     "limits",

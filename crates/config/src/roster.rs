@@ -8,6 +8,7 @@ use std::time::Duration;
 use wildmatch::WildMatch;
 
 use crate::error::nearest;
+use crate::mcp::{McpServer, McpServers};
 use crate::provider::Providers;
 use crate::table::{Result, Table};
 use crate::value::Value;
@@ -24,6 +25,7 @@ pub(crate) struct Roster {
     /// The most specific comes first.
     patterns: Vec<(WildMatch, Arc<Agent>)>,
     providers: Providers,
+    servers: McpServers,
     /// Workflow, then role, to agent name.
     bindings: BTreeMap<String, BTreeMap<String, String>>,
     turn_time: Duration,
@@ -36,6 +38,7 @@ impl Roster {
             named: BTreeMap::from([(REHEARSAL.to_owned(), Arc::new(rehearsal))]),
             patterns: Vec::new(),
             providers: Providers::read(root.table("providers")?)?,
+            servers: McpServer::read_all(root.table("mcp")?)?,
             bindings: BTreeMap::new(),
             turn_time,
         };
@@ -67,7 +70,8 @@ impl Roster {
         if name.is_empty() {
             return Err(value.error("has an empty name"));
         }
-        let agent = Arc::new(Agent::read(value.table()?, &self.providers, self.turn_time)?);
+        let agent = Agent::read(value.table()?, &self.providers, &self.servers, self.turn_time)?;
+        let agent = Arc::new(agent);
         if !name.contains(WILDCARDS) {
             self.named.insert(name.to_owned(), agent);
         } else if agent.kind == AgentKind::Worker {
@@ -96,6 +100,10 @@ impl Roster {
             choices: self.choices(),
         })?;
         Ok(Arc::new(Agent::with_defaults(AgentKind::Llm(llm), self.turn_time)))
+    }
+
+    pub fn servers(&self) -> &McpServers {
+        &self.servers
     }
 
     pub fn binding(&self, workflow: &str, role: &str) -> Option<&str> {

@@ -1,0 +1,32 @@
+//! The paths through which an agent's file tools could gain a power that was not granted.
+
+use std::path::{Path, PathBuf};
+
+use crate::{AgentKind, Config, McpTransport};
+
+impl Config {
+    /// Files and folders that file tools may neither read nor write.
+    ///
+    /// The user's own folders are among them even when others are in use.
+    pub fn private_paths(&self) -> Vec<PathBuf> {
+        let defaults = [dirs::config_dir(), dirs::data_dir()].into_iter().flatten();
+        let key = self.server.tls.iter().map(|tls| tls.key.clone());
+        let in_use = [self.data.clone(), self.file.clone()];
+        defaults.map(|folder| folder.join("threadle")).chain(key).chain(in_use).collect()
+    }
+
+    /// Each word of each configured command, taken as a path from the config file's folder.
+    pub fn program_paths(&self) -> Vec<PathBuf> {
+        let agents = self.agents().filter_map(|(_, agent)| match &agent.kind {
+            AgentKind::Command(command) => Some(&command.command),
+            _ => None,
+        });
+        let servers = self.roster.servers().iter().filter_map(|server| match &server.transport {
+            McpTransport::Stdio { command, .. } => Some(command),
+            McpTransport::Http { .. } => None,
+        });
+        let folder = self.file.parent().unwrap_or(Path::new("/"));
+        let words = agents.chain(servers).chain(&self.notify.command).flatten();
+        words.map(|word| folder.join(word)).collect()
+    }
+}

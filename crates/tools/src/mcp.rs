@@ -1,0 +1,110 @@
+//! The tools of an MCP server.
+//!
+//! A server is started when it is first needed and shared by every turn in this process. One that
+//! died or fell idle is started again by the next call. A call is never sent twice.
+
+mod connection;
+mod convert;
+
+use std::sync::{Arc, Weak};
+
+use async_trait::async_trait;
+use connection::Connection;
+use parking_lot::Mutex;
+use threadle_config::McpServer;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{Context, Output, Spec, Tool, parse_arguments};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum McpError {
+    #[error("cannot use the MCP server {server}: {cause}")]
+    Unavailable { server: String, cause: String },
+    #[error(
+        "`approve` or `harmless` names {server}.{tool}, but that MCP server's tools are: {known}"
+    )]
+    NoSuchTool { server: String, tool: String, known: String },
+}
+
+pub struct Server {
+    config: Arc<McpServer>,
+    running: tokio::sync::Mutex<Option<Running>>,
+    /// As of the last start. It outlasts the connection, so that listing wakes no idle server.
+    listed: Mutex<Option<Vec<rmcp::model::Tool>>>,
+}
+
+struct Running {
+    connection: Weak<Connection>,
+    /// Holds the connection until it falls idle.
+    _keeper: AbortOnDropHandle<()>,
+}
+
+pub struct Served {
+    /// What the server calls it.
+    pub own_name: String,
+    spec: Spec,
+    server: Arc<Server>,
+}
+
+impl Server {
+    pub fn new(config: Arc<McpServer>) -> Self {
+        Self { config, running: tokio::sync::Mutex::default(), listed: Mutex::default() }
+    }
+
+    pub async fn tools(self: &Arc<Self>) -> Result<Vec<Served>, McpError> {
+        if self.listed.lock().is_none() {
+            self.connection().await?;
+        }
+        let listed = self.listed.lock();
+        let served = listed.iter().flatten().map(|tool| Served {
+            own_name: tool.name.to_string(),
+            spec: convert::spec(&self.config.name, tool),
+            server: Arc::clone(self),
+        });
+        Ok(served.collect())
+    }
+
+    async fn connection(&self) -> Result<Arc<Connection>, McpError> {
+        let mut running = self.running.lock().await;
+        let current = running.as_ref().and_then(|running| running.connection.upgrade());
+        if let Some(connection) = current.filter(|connection| connection.is_alive()) {
+            return Ok(connection);
+        }
+        *running = None;
+        // Boxed, since it is large and would otherwise be part of every caller's future.
+        let opened = Box::pin(Connection::open(&self.config)).await;
+        let server = self.config.name.clone();
+        let (connection, mut tools) =
+            opened.map_err(|cause| McpError::Unavailable { server, cause })?;
+        tools.sort_by(|a, b| a.name.cmp(&b.name));
+        tools.dedup_by(|a, b| a.name == b.name);
+        *self.listed.lock() = Some(tools);
+
+        let connection = Arc::new(connection);
+        let keeper = tokio::spawn(Arc::clone(&connection).keep(self.config.idle_timeout));
+        let _keeper = AbortOnDropHandle::new(keeper);
+        *running = Some(Running { connection: Arc::downgrade(&connection), _keeper });
+        Ok(connection)
+    }
+}
+
+impl Served {
+    async fn run(&self, arguments: &str) -> Result<String, String> {
+        let arguments = parse_arguments(arguments)?;
+        let connection = self.server.connection().await.map_err(|error| error.to_string())?;
+        let config = &self.server.config;
+        let result = connection.call(&self.own_name, arguments, config.timeout).await;
+        convert::result(result.map_err(|cause| format!("the MCP server {}: {cause}", config.name))?)
+    }
+}
+
+#[async_trait]
+impl Tool for Served {
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    async fn call(&self, arguments: &str, _: Context<'_>) -> Output {
+        self.run(arguments).await.into()
+    }
+}
