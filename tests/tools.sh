@@ -6,10 +6,13 @@ set -euo pipefail
 
 root=$PWD
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/threadle-tests
+# What is built from this checkout is kept apart from what other checkouts build.
+own=$cache/checkout-$(cksum <<<"$root" | cut -d' ' -f1)
+built_server=${CARGO_TARGET_DIR:-$root/target}/debug/threadle
 CARGO=${CARGO:-cargo}
 started=()
 declare -A finished=()
-mkdir -p "$cache/logs"
+mkdir -p "$own/logs"
 trap 'for pid in "${started[@]}"; do kill "$pid" 2>/dev/null && wait "$pid" || true; done' EXIT
 
 die() {
@@ -70,7 +73,7 @@ free_port() {
 # start NAME READY COMMAND…: runs the command until this script ends, and waits for the shell
 # command READY to succeed. The command must `exec` its server, which is stopped by process id.
 start() {
-    local log=$cache/logs/$1.log deadline=$((SECONDS + 900)) pid
+    local log=$own/logs/$1.log deadline=$((SECONDS + 900)) pid
     echo "-- start $1" >&2
     "${@:3}" >"$log" 2>&1 &
     pid=$!
@@ -92,13 +95,29 @@ start_model() {
     export THREADLE_TEST_MODEL=http://127.0.0.1:$port/v1
 }
 
+# The bus's tests start each of these servers themselves.
+install_redis() {
+    local debian=$cache/redis-debian
+    need openssl "to make a certificate for the tests of TLS"
+    [[ -e $debian/installed ]] ||
+        unpack_debian "$debian" Redis redis-{server,tools} lib{atomic1,jemalloc2,lzf1}
+    THREADLE_TEST_REDIS_7=$own/redis-server
+    printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' \
+        "$(echo "$debian"/usr/lib/*-linux-*)" "$debian/usr/bin/redis-server" >"$THREADLE_TEST_REDIS_7"
+    chmod +x "$THREADLE_TEST_REDIS_7"
+    use_conda redis-server 8.8.0
+    THREADLE_TEST_REDIS_8=$(command -v redis-server)
+    use_conda valkey-server 9.1.0
+    THREADLE_TEST_VALKEY=$(command -v valkey-server)
+    export THREADLE_TEST_REDIS_7 THREADLE_TEST_REDIS_8 THREADLE_TEST_VALKEY
+}
+
 # Sets THREADLE_BIN, unless it names a server already.
 build_server() {
     [[ -z ${THREADLE_BIN:-} ]] || return 0
     need "$CARGO" "to build the server"
-    # All targets of the whole workspace are what `cargo test` has built, so nothing builds twice.
-    "$CARGO" build --workspace --all-targets --locked
-    export THREADLE_BIN=${CARGO_TARGET_DIR:-$root/target}/debug/threadle
+    "$CARGO" build -p threadle --locked
+    export THREADLE_BIN=$built_server
 }
 
 # Puts Python's tools on PATH, with the SDK installed from a wheel made from its source archive.
@@ -106,7 +125,7 @@ build_python() {
     repeated && return
     local venv
     need python3 "for the Python SDK, in version 3.11 or later"
-    venv=$cache/python-$(cksum <tests/requirements.txt | cut -d' ' -f1)
+    venv=$own/python-$(cksum <tests/requirements.txt | cut -d' ' -f1)
     if [[ ! -e $venv/installed ]]; then
         attempt "make a Python environment" python3 -m venv --clear "$venv"
         attempt "install tests/requirements.txt" "$venv/bin/pip" install -r tests/requirements.txt
@@ -136,16 +155,14 @@ build_typescript() {
     PATH=$root/sdk/typescript/node_modules/.bin:$PATH
 }
 
-# Unpacks Debian's Go libraries and generators into a folder, which needs no module proxy or root.
-unpack_go_packages() {
+# unpack_debian FOLDER WHAT PACKAGE…: unpacks Debian's packages into a folder, which needs no root.
+unpack_debian() {
     local apt=(apt-get -o "Dir::State::Lists=$1/lists" -o "Dir::Cache=$1/lists") package
-    need apt-get "to fetch Debian's packages of gRPC for Go"
+    need apt-get "to fetch Debian's packages of $2"
     rm -rf "$1"
     mkdir -p "$1/lists/partial"
     attempt "list Debian's packages" "${apt[@]}" update
-    attempt "download Debian's packages of gRPC for Go" env -C "$1" "${apt[@]}" download \
-        golang-{google-{grpc,protobuf,genproto},github-golang-protobuf-1-5,golang-x-{net,sys,text}}-dev \
-        protoc-gen-go protoc-gen-go-grpc
+    attempt "download Debian's packages of $2" env -C "$1" "${apt[@]}" download "${@:3}"
     for package in "$1"/*.deb; do
         attempt "unpack ${package##*/}" dpkg-deb --extract "$package" "$1"
     done
@@ -156,10 +173,12 @@ unpack_go_packages() {
 # Builds examples/go into THREADLE_TEST_GO_BIN, and leaves `go` able to find example.com/threadle.
 build_go() {
     repeated && return
-    local debian=$cache/go-debian work=$cache/go-work
+    local debian=$cache/go-debian work=$own/go
     build_typescript
     use_conda go 1.26.3
-    [[ -e $debian/installed ]] || unpack_go_packages "$debian"
+    [[ -e $debian/installed ]] || unpack_debian "$debian" "gRPC for Go" \
+        golang-{google-{grpc,protobuf,genproto},github-golang-protobuf-1-5,golang-x-{net,sys,text}}-dev \
+        protoc-gen-go protoc-gen-go-grpc
     export GO111MODULE=off CGO_ENABLED=0 GOPATH=$work:$debian/usr/share/gocode
     export GOCACHE=$cache/go-build GOBIN=$work/bin THREADLE_TEST_GO_BIN=$work/bin
     attempt "generate the Go stubs" env -C examples/go "PATH=$debian/usr/bin:$PATH" buf generate

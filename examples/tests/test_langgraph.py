@@ -65,6 +65,8 @@ def test_a_langgraph_agent_uses_its_tool_and_can_be_poked_and_asked(analyst, scr
 
 def test_a_langgraph_agent_streams_a_real_models_reply(analyst, provided):
     client, workflow = analyst(provided("THREADLE_TEST_MODEL"))
+    # A turn that had to wait for its worker may be stored before its last text is shown.
+    client.run(workflow, "Are you there?")
     thread = client.run(workflow, "Say hello.", on_event=(events := []).append)
 
     body = client.step(thread.head).body.strip()

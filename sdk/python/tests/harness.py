@@ -70,8 +70,7 @@ def stopped_server(tmp_path, monkeypatch):
     """A server yet to be started, which the environment points at."""
     server = Server(tmp_path)
     server.configure("")
-    for name in ("THREADLE_TOKEN", "THREADLE_SERVER"):
-        monkeypatch.delenv(name, raising=False)
+    monkeypatch.delenv("THREADLE_TOKEN", raising=False)
     monkeypatch.setenv("THREADLE_SERVER", server.address)
     monkeypatch.setenv("THREADLE_DATA", str(server.data))
     yield server

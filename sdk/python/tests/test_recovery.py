@@ -82,7 +82,9 @@ def test_a_worker_leaves_a_frozen_server_and_returns_when_it_thaws(server, clien
     assert client.join(thread.id).state == "ended"
 
 
-def test_a_run_and_a_watch_outlive_a_server_crash_and_see_each_step_once(server, client, serve):
+@pytest.mark.parametrize("server", ['grace = "100ms"'], indirect=True)
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGTERM], ids=["crash", "shutdown"])
+def test_a_run_and_a_watch_outlive_a_restart_and_see_each_step_once(server, client, serve, blow):
     reached, ran, watched = threading.Event(), [], []
 
     def handler(turn):
@@ -104,7 +106,8 @@ def test_a_run_and_a_watch_outlive_a_server_crash_and_see_each_step_once(server,
         assert reached.wait(PATIENCE)
         watching = pool.submit(watch, next(client.threads()).id)
         until(lambda: numbers(ran) == numbers(watched) == [1, 2])
-        server.kill()
+        server.process.send_signal(blow)
+        server.process.wait()
         server.start()
         assert run.result().state == "ended"
         watching.result()
