@@ -66,6 +66,23 @@ use_conda() {
     PATH=$prefix/bin:$PATH
 }
 
+# Puts mcp-server-git and mcp-server-everything on PATH.
+use_mcp_servers() {
+    local prefix
+    prefix=$cache/mcp-$(cat tests/mcp/{requirements.txt,package-lock.json} | cksum | cut -d' ' -f1)
+    if [[ ! -e $prefix/installed ]]; then
+        need python3 "for mcp-server-git"
+        need npm "for mcp-server-everything"
+        attempt "make a Python environment" python3 -m venv --clear "$prefix"
+        attempt "install mcp-server-git" "$prefix/bin/pip" install -r tests/mcp/requirements.txt
+        cp tests/mcp/package*.json "$prefix"
+        attempt "install mcp-server-everything" npm ci --ignore-scripts --prefix "$prefix"
+        ln -s ../../bin/mcp-server-git "$prefix/node_modules/.bin"
+        touch "$prefix/installed"
+    fi
+    PATH=$PATH:$prefix/node_modules/.bin
+}
+
 free_port() {
     python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])'
 }
