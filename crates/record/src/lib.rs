@@ -13,7 +13,7 @@ mod step;
 pub mod thread;
 
 pub use id::{IdError, IdPrefix, ObjectId, SessionId, ThreadId, TurnId};
-pub use message::{Message, Part, Reasoning, Speaker, ToolCall, ToolResult, Usage};
+pub use message::{Message, Part, Reasoning, Speaker, Summary, ToolCall, ToolResult, Usage};
 pub use object::{Object, Origin, SourceFile, Turn, WorkflowSource};
 pub use quote::{Field, Quotable, Quote, link_quotes};
 pub use session::{SessionTurn, fill_in};

@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use crate::{Quote, canonical};
+use crate::{Millis, Quote, canonical};
 
 canonical! {
     /// Who a message is from.
@@ -22,6 +22,8 @@ canonical! {
         pub parts: Vec<Part>,
         /// The agent was stopped, or failed, before it finished this message.
         pub interrupted: bool,
+        /// When it was written. Zero stands for the end of its turn.
+        pub at: Millis,
     }
 }
 
@@ -33,6 +35,16 @@ canonical! {
         Reasoning(Reasoning) = 2,
         ToolCall(ToolCall) = 3,
         ToolResult(ToolResult) = 4,
+        Summary(Summary) = 5,
+    }
+}
+
+canonical! {
+    /// What a model is sent, from here on, in place of the earlier part of its session.
+    pub struct Summary {
+        pub text: String,
+        /// How many of the messages before this one are still sent as they are.
+        pub kept: u32,
     }
 }
 
@@ -80,7 +92,7 @@ impl Message {
     }
 
     pub fn of(speaker: Speaker, parts: Vec<Part>) -> Self {
-        Self { speaker, parts, interrupted: false }
+        Self { speaker, parts, interrupted: false, at: 0 }
     }
 
     /// The text parts, joined.
@@ -90,6 +102,27 @@ impl Message {
             _ => None,
         });
         texts.collect()
+    }
+
+    pub fn tool_calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::ToolCall(call) => Some(call),
+            _ => None,
+        })
+    }
+
+    pub fn tool_results(&self) -> impl Iterator<Item = &ToolResult> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::ToolResult(result) => Some(result),
+            _ => None,
+        })
+    }
+
+    pub fn summary(&self) -> Option<&Summary> {
+        self.parts.iter().find_map(|part| match part {
+            Part::Summary(summary) => Some(summary),
+            _ => None,
+        })
     }
 
     /// About how much memory the message takes.
@@ -102,6 +135,7 @@ impl Message {
             }
             Part::ToolCall(call) => call.arguments.len(),
             Part::ToolResult(result) => result.text.len(),
+            Part::Summary(summary) => summary.text.len(),
         };
         self.parts.iter().map(bytes).sum()
     }

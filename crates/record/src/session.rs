@@ -78,5 +78,5 @@ pub fn fill_in(
             (_, part) => parts.push(part),
         }
     }
-    Some(Message { speaker: message.speaker, parts, interrupted: message.interrupted })
+    Some(Message { parts, ..*message })
 }

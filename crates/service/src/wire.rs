@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use threadle_proto::{output_struct, pb, timestamp};
-use threadle_record::{ObjectId, Step, Usage};
+use threadle_record::{Message, ObjectId, Part, SessionTurn, Speaker, Step, ToolCall, Usage};
 
 pub fn step(id: ObjectId, step: Step) -> pb::Step {
     pb::Step {
@@ -25,6 +25,42 @@ pub fn step(id: ObjectId, step: Step) -> pb::Step {
         cwd: step.cwd,
         git_commit: step.git_commit,
     }
+}
+
+/// One of the messages of `turn`.
+pub fn message(message: &Message, turn: &SessionTurn) -> pb::Message {
+    let role = match message.speaker {
+        Speaker::User => pb::MessageRole::User,
+        Speaker::Assistant => pb::MessageRole::Assistant,
+        Speaker::System => pb::MessageRole::System,
+        Speaker::Tool => pb::MessageRole::Tool,
+    };
+    let mut wire = pb::Message {
+        role: role.into(),
+        interrupted: message.interrupted,
+        agent: turn.agent.clone(),
+        created_at: Some(timestamp(if message.at == 0 { turn.completed_at } else { message.at })),
+        ..Default::default()
+    };
+    for part in &message.parts {
+        match part {
+            Part::Text(text) => wire.content += text,
+            Part::Summary(summary) => wire.content += &summary.text,
+            Part::Reasoning(reasoning) => wire.reasoning += &reasoning.text,
+            Part::ToolCall(call) => wire.tool_calls.push(tool_call(call)),
+            Part::ToolResult(result) => {
+                wire.content += &result.text;
+                (wire.tool_call_id, wire.is_error) = (result.call_id.clone(), result.is_error);
+            }
+            Part::Quote(_) => {}
+        }
+    }
+    wire
+}
+
+pub fn tool_call(call: &ToolCall) -> pb::ToolCall {
+    let ToolCall { id, name, arguments } = call.clone();
+    pb::ToolCall { id, name, arguments_json: arguments }
 }
 
 pub fn optional_id(id: Option<ObjectId>) -> String {

@@ -53,6 +53,7 @@ fn start_turn(
 impl pb::agent_gateway_server::AgentGateway for Service {
     type RunTurnStream = Replies<pb::RunTurnResponse>;
     type AskStream = Replies<pb::AskResponse>;
+    type BtwStream = Replies<pb::BtwResponse>;
     type WorkStream = Replies<pb::WorkResponse>;
 
     async fn run_turn(
@@ -78,10 +79,10 @@ impl pb::agent_gateway_server::AgentGateway for Service {
                     request = requests.message(), if more_may_come => request,
                 };
                 match request? {
-                    Some(pb::RunTurnRequest { tag, turn: Some(turn) }) => {
+                    Some(pb::RunTurnRequest { tag, turn: Some(turn), .. }) => {
                         running.insert(tag, start_turn(&gateway, tag, turn, &sender, &abandoned));
                     }
-                    Some(pb::RunTurnRequest { tag, turn: None }) => running.get(&tag).map_or((), CancellationToken::cancel),
+                    Some(pb::RunTurnRequest { tag, turn: None, .. }) => running.get(&tag).map_or((), CancellationToken::cancel),
                     None => more_may_come = false,
                 }
             }
@@ -108,6 +109,10 @@ impl pb::agent_gateway_server::AgentGateway for Service {
                 yield pb::AskResponse { kind: Some(kind?) };
             }
         }))
+    }
+
+    async fn btw(&self, _: Request<pb::BtwRequest>) -> Answer<Self::BtwStream> {
+        Err(Status::unimplemented("btw"))
     }
 
     async fn close_sessions(

@@ -46,7 +46,7 @@ impl Transcript {
             kind: Some(kind),
             messages: canonical::encode(&self.messages),
             usage: Some(wire::usage(self.usage)),
-            stored: None,
+            ..Default::default()
         }
     }
 }

@@ -64,6 +64,7 @@ impl pb::thread_service_server::ThreadService for Service {
     type ResumeThreadStream = Replies<pb::ResumeThreadResponse>;
     type PokeThreadStream = Replies<pb::PokeThreadResponse>;
     type WatchThreadStream = Replies<pb::WatchThreadResponse>;
+    type BtwThreadStream = Replies<pb::BtwThreadResponse>;
     type AskStepStream = Replies<pb::AskStepResponse>;
 
     async fn validate_workflow(
@@ -271,6 +272,10 @@ impl pb::thread_service_server::ThreadService for Service {
             with_heartbeats(self.0.ask(request.into_inner()).await?)
                 .map(move |item| item.unwrap_or_else(heartbeat)),
         ))
+    }
+
+    async fn btw_thread(&self, _: Request<pb::BtwThreadRequest>) -> Answer<Self::BtwThreadStream> {
+        Err(Status::unimplemented("btw"))
     }
 
     async fn fork_step(

@@ -1,6 +1,8 @@
 use std::process::ExitCode;
 
-use threadle_proto::pb::{agent_gateway_server, message_bus_server, step_service_server};
+use threadle_proto::pb::{
+    agent_gateway_server, message_bus_server, session_service_server, step_service_server,
+};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -21,6 +23,10 @@ fn main() -> ExitCode {
             Ok(router
                 .with_transport(message_bus_server::SERVICE_NAME, host.forward(&services.bus)?)
                 .with_transport(step_service_server::SERVICE_NAME, host.forward(&services.step)?)
+                .with_transport(
+                    session_service_server::SERVICE_NAME,
+                    host.forward(&services.gateway)?,
+                )
                 .with_transport(
                     agent_gateway_server::SERVICE_NAME,
                     host.forward(&services.gateway)?,

@@ -71,6 +71,12 @@ impl Live {
                 self.spinner.clear_text();
                 self.spinner.above(|| self.out.notice(notice));
             }
+            activity::Kind::ToolCall(call) => {
+                self.spinner.clear_text();
+                self.spinner.status(&text::joined(&[&self.turn, &call.name], " · "));
+            }
+            activity::Kind::ToolResult(_) => self.spinner.status(&self.turn),
+            activity::Kind::Btw(_) => {}
         }
     }
 

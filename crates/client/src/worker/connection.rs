@@ -139,7 +139,7 @@ impl Connection {
                     self.spawn(id, CancellationToken::new(), work);
                 }
                 Some(gateway_frame::Kind::Cancel(_)) => drop(self.assignments.remove(&id)),
-                Some(gateway_frame::Kind::Heartbeat(_)) | None => {}
+                Some(_) | None => {}
             }
         }
     }

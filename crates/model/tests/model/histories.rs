@@ -32,7 +32,7 @@ fn any_message() -> impl Strategy<Value = Message> {
     ];
     let speaker = select(vec![Speaker::User, Speaker::Assistant, Speaker::Tool, Speaker::System]);
     (speaker, prop::collection::vec(part, 0..4), any::<bool>())
-        .prop_map(|(speaker, parts, interrupted)| Message { speaker, parts, interrupted })
+        .prop_map(|(speaker, parts, interrupted)| Message { speaker, parts, interrupted, at: 0 })
 }
 
 fn assert_not_blank(text: &Value) {

@@ -75,6 +75,7 @@ fn command(gateway: &Gateway, config: &Command, attempt: &Attempt<'_>) -> tokio:
         _ if attempt.repair.is_some() => "repair",
         pb::TurnKind::Poke => "poke",
         pb::TurnKind::Question => "question",
+        pb::TurnKind::Chat => "chat",
         pb::TurnKind::Step | pb::TurnKind::Unspecified => "step",
     };
     let mut command = process::command(&config.command, &config.pass_env);

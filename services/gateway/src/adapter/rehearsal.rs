@@ -20,6 +20,7 @@ pub fn say(attempt: &Attempt<'_>, live: &Live) -> Result<Said, Fault> {
     let doing = match request.kind() {
         pb::TurnKind::Poke => format!("would revise step {step} here, as asked: {heard}"),
         pb::TurnKind::Question => format!("would explain step {step} here, in answer to: {heard}"),
+        pb::TurnKind::Chat => format!("would reply here to: {heard}"),
         pb::TurnKind::Step | pb::TurnKind::Unspecified => format!("would do step {step} here."),
     };
     let body = format!("This is a rehearsal, and no model was called. The {role} {doing}");

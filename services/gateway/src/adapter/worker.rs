@@ -49,7 +49,7 @@ pub async fn say(
                     Fault::Transient { message, retry_after: None }
                 });
             }
-            Frame::Hello(_) | Frame::Heartbeat(_) | Frame::Drain(_) => {}
+            _ => {}
         }
     }
 }

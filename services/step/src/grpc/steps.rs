@@ -2,7 +2,7 @@
 
 use threadle_config::Scope;
 use threadle_proto::{pb, timestamp};
-use threadle_record::{Message, ObjectId, Part, SessionTurn, Speaker, canonical};
+use threadle_record::{ObjectId, SessionTurn, canonical};
 use threadle_service::auth::Caller;
 use threadle_service::lookup::{self, Kind};
 use threadle_service::{problems, wire};
@@ -122,28 +122,9 @@ impl pb::step_service_server::StepService for Steps {
 fn turn((id, turn): (ObjectId, SessionTurn)) -> pb::Turn {
     pb::Turn {
         id: id.to_string(),
+        messages: turn.messages.iter().map(|it| wire::message(it, &turn)).collect(),
         agent: turn.agent,
-        messages: turn.messages.iter().map(message).collect(),
         completed_at: Some(timestamp(turn.completed_at)),
         usage: Some(wire::usage(turn.usage)),
-    }
-}
-
-fn message(message: &Message) -> pb::Message {
-    let role = match message.speaker {
-        Speaker::User => pb::MessageRole::User,
-        Speaker::Assistant => pb::MessageRole::Assistant,
-        Speaker::System => pb::MessageRole::System,
-        Speaker::Tool => pb::MessageRole::Tool,
-    };
-    let reasoning = message.parts.iter().filter_map(|part| match part {
-        Part::Reasoning(reasoning) => Some(reasoning.text.as_str()),
-        _ => None,
-    });
-    pb::Message {
-        role: role.into(),
-        content: message.text(),
-        reasoning: reasoning.collect(),
-        interrupted: message.interrupted,
     }
 }

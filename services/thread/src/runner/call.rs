@@ -43,7 +43,11 @@ impl Runner {
         let started = pb::TurnStarted { role, agent: request.agent.clone(), step_number };
         let mut exchange = self.threads.turns.exchange();
         let tag = exchange.tag;
-        exchange.send(pb::RunTurnRequest { tag, turn: Some(std::mem::take(request)) });
+        exchange.send(pb::RunTurnRequest {
+            tag,
+            turn: Some(std::mem::take(request)),
+            ..Default::default()
+        });
 
         let mut drafts = Drafts::default();
         // A turn that went to a worker elsewhere has been shown from there.
@@ -78,7 +82,7 @@ impl Runner {
                 return Ok(without_gateway(Outcome::Failed(pb::TurnFailed::default())));
             }
             if !interrupted && (is_late || self.order.is_some()) {
-                exchange.send(pb::RunTurnRequest { tag, turn: None });
+                exchange.send(pb::RunTurnRequest { tag, ..Default::default() });
                 (deadline, interrupted) = (Some(now() + WIND_DOWN), true);
             }
         }

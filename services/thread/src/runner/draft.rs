@@ -246,8 +246,8 @@ impl Runner {
             failures: run.failures,
             resumed: self.resumed,
             requester: run.request.id.clone(),
-            rehearsal_status: String::new(),
             traceparent: telemetry::traceparent(),
+            ..Default::default()
         };
         Ok(Draft { step, request, started_at: now() })
     }

@@ -116,7 +116,12 @@ impl Draft {
             (activity::Kind::Notice(notice), None) => self.start_again(&notice)?,
             (activity::Kind::Reasoning(piece), Some(spinner)) => spinner.text(&piece),
             (activity::Kind::Progress(line), Some(spinner)) => spinner.status(&line),
-            (activity::Kind::Reasoning(_) | activity::Kind::Progress(_), None) => {}
+            (activity::Kind::ToolCall(call), Some(spinner)) => spinner.status(&call.name),
+            (activity::Kind::ToolCall(call), None) => {
+                self.start_again(&format!("it calls {}", call.name))?
+            }
+            (activity::Kind::Reasoning(_) | activity::Kind::Progress(_), None)
+            | (activity::Kind::ToolResult(_) | activity::Kind::Btw(_), _) => {}
         }
         Ok(())
     }
