@@ -4,6 +4,7 @@
 
 mod reads;
 mod round;
+mod seen;
 mod writes;
 
 use std::path::{Path, PathBuf};

@@ -22,7 +22,7 @@ pub const READ_BYTES: usize = 4 << 20;
 
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
-    /// Does the parts of a round in the order of its fields, with one sync.
+    /// Does a round with one sync. Its takes and lookups see its appends and settlements.
     async fn apply(&self, round: Arc<Round>) -> Result<Outcome>;
 
     /// What other processes add. It is only a hint: it may repeat or miss anything. It never ends.

@@ -1,7 +1,10 @@
 //! One round, in SQL.
 
+use std::collections::HashMap;
+
 use rusqlite::{Result, params};
 
+use super::seen::Seen;
 use super::writes::Writes;
 use crate::store::{
     Append, Appended, Change, Destination, EntryId, Lease, Left, Outcome, READ_BYTES, Round,
@@ -10,11 +13,18 @@ use crate::store::{
 
 pub fn apply(writes: &mut Writes<'_>, round: &Round) -> Result<Outcome> {
     let terms = round.terms;
-    let appended = append(writes, &round.appends, terms)?;
     round.settlements.iter().try_for_each(|settlement| settle(writes, settlement, terms))?;
-    let mut bytes = 0;
-    let taken =
-        round.takes.iter().map(|it| take(writes, it, terms, &mut bytes)).collect::<Result<_>>()?;
+    let mut taking = Taking { takes: HashMap::new(), bytes: 0 };
+    for asked in &round.takes {
+        let taken = take(writes, asked, terms, &mut taking.bytes)?;
+        taking.takes.insert(&asked.mailbox, (asked.count, taken));
+    }
+    let appended = append(writes, &round.appends, terms, &mut taking)?;
+    let taken = round
+        .takes
+        .iter()
+        .map(|it| taking.takes.remove(&*it.mailbox).unwrap_or_default().1)
+        .collect();
     let replies =
         round.lookups.iter().map(|key| writes.reply(key, terms)).collect::<Result<_>>()?;
     if round.sweep > 0 {
@@ -23,43 +33,66 @@ pub fn apply(writes: &mut Writes<'_>, round: &Round) -> Result<Outcome> {
     Ok(Outcome { appended, taken, replies })
 }
 
-fn append(writes: &mut Writes<'_>, appends: &[Append], terms: Terms) -> Result<Vec<Appended>> {
+/// What each take asked for and has. New entries top it up, and so are written only once.
+struct Taking<'a> {
+    takes: HashMap<&'a str, (usize, Taken)>,
+    bytes: usize,
+}
+
+impl Taking<'_> {
+    /// Returns whether the entry was taken.
+    fn offer(&mut self, mailbox: &str, id: i64, body: &[u8]) -> bool {
+        let Some((count, taken)) = self.takes.get_mut(mailbox) else { return false };
+        if taken.left != Left::Nothing {
+            return false;
+        }
+        if taken.entries.len() == *count || self.bytes >= READ_BYTES {
+            taken.left = Left::New;
+            return false;
+        }
+        self.bytes += body.len();
+        taken.entries.push((Lease { entry: EntryId::of_row(id), turn: 1 }, body.to_vec()));
+        true
+    }
+}
+
+fn append(
+    writes: &mut Writes<'_>,
+    appends: &[Append],
+    terms: Terms,
+    taking: &mut Taking<'_>,
+) -> Result<Vec<Appended>> {
     if appends.is_empty() {
         return Ok(Vec::new());
     }
-    let (db, (previous, current)) = (writes.db, terms.generations());
-    let (previous, current) = (previous as i64, current as i64);
-    let mut seen = db.prepare_cached("SELECT 1 FROM seen WHERE generation = ? AND id = ?")?;
-    let mut see = db.prepare_cached("INSERT OR IGNORE INTO seen VALUES (?, ?)")?;
-    let mut insert = db.prepare_cached("INSERT INTO entries VALUES (?, ?, 0, 0, ?)")?;
-    let mut append = |Append { id, body, to }: &Append| {
-        let (id, mut full) = (id.as_bytes(), Vec::new());
-        let is_new = match to {
-            Destination::Reply(key) => writes.keep_reply(key, body, terms)?,
-            Destination::Mailboxes(_) => {
-                !seen.exists(params![previous, id])? && see.execute(params![current, id])? > 0
-            }
+    let mut seen = Seen::new(writes.db, terms)?;
+    let mut insert = writes.db.prepare_cached("INSERT INTO entries VALUES (?, ?, ?, ?, ?)")?;
+    let append = |Append { id, body, to }: &Append| {
+        let mut full = Vec::new();
+        let names = match to {
+            Destination::Reply(key) if writes.keep_reply(key, body, terms)? => &[][..],
+            Destination::Mailboxes(names) if seen.add(id)? => names,
+            _ => return Ok(Appended::Duplicate),
         };
-        if is_new && let Destination::Mailboxes(names) = to {
-            for name in names.iter() {
-                let row = writes.mailbox(name)?;
-                if row.depth >= terms.capacity.into() {
-                    full.push(name.to_string());
-                } else {
-                    row.depth += 1;
-                    insert.execute(params![writes.next_id(), name, body])?;
-                }
+        for name in names {
+            let (entry, row) = (writes.next_id(), writes.mailbox(name)?);
+            if row.depth >= terms.capacity.into() {
+                full.push(name.to_string());
+                continue;
             }
-            if !full.is_empty() && full.len() == names.len() {
-                writes.execute(
-                    "DELETE FROM seen WHERE generation = ? AND id = ?",
-                    params![current, id],
-                )?;
+            row.depth += 1;
+            let (mut turn, mut due) = (0, 0);
+            if taking.offer(name, entry, body) {
+                (row.taken, turn, due) = (entry, 1, (terms.now + terms.lease) as i64);
             }
+            insert.execute(params![entry, name, turn, due, body])?;
         }
-        Ok(if is_new { Appended::Stored { full } } else { Appended::Duplicate })
+        if !full.is_empty() && full.len() == names.len() {
+            seen.forget(id)?;
+        }
+        Ok(Appended::Stored { full })
     };
-    appends.iter().map(&mut append).collect()
+    appends.iter().map(append).collect()
 }
 
 fn settle(writes: &mut Writes<'_>, settlement: &Settlement, terms: Terms) -> Result<()> {
@@ -130,9 +163,7 @@ fn take(writes: &mut Writes<'_>, take: &Take, terms: Terms, bytes: &mut usize) -
 }
 
 fn sweep(writes: &Writes<'_>, terms: Terms, rows: usize) -> Result<()> {
-    let sql = "DELETE FROM seen WHERE (generation, id) IN
-               (SELECT generation, id FROM seen WHERE generation < ? LIMIT ?)";
-    writes.execute(sql, [terms.generations().0 as i64, rows as i64])?;
+    Seen::new(writes.db, terms)?.sweep(rows)?;
     // Replies expire in the order of their ids.
     let sql = "DELETE FROM replies WHERE id IN
                (SELECT id FROM (SELECT id, expires FROM replies ORDER BY id LIMIT ?) WHERE expires <= ?)";
