@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use crate::programs::asset;
 use crate::report::Report;
 
-pub const OTHERS: &[&str] = &[
+const OTHERS: &[&str] = &[
     "restate-single",
     "restate",
     "dbos-postgres",
@@ -17,6 +17,18 @@ pub const OTHERS: &[&str] = &[
     "temporal",
 ];
 const PYTHON: &[&str] = &["dbos-postgres", "dbos-sqlite-wal", "langgraph-delta", "temporal"];
+
+const REDIS_PY: &[&str] = &["redis-always"];
+const REDIS_PY_PIPELINED: &[&str] = &["redis-pipelined-always"];
+const REDIS_RUST_PIPELINED: &[&str] = &["redis-native-pipelined-always"];
+const AUTOGEN_PIPELINED: &[&str] = &["autogen-pipelined"];
+
+/// A measure that is worked out from `round_trip_p50`.
+const BEYOND_SYNCS: &str = "round_trip_beyond_syncs";
+
+pub fn others() -> Vec<&'static str> {
+    [OTHERS, REDIS_PY, REDIS_PY_PIPELINED, REDIS_RUST_PIPELINED, AUTOGEN_PIPELINED].concat()
+}
 
 enum Bound {
     AtLeast(f64),
@@ -51,6 +63,11 @@ const TARGETS: &[Target] = &[
     target("threadle-rust", "peak_rss", OTHERS, Bound::AtMost(1.0)),
     target("threadle-rust", "cold_start", OTHERS, Bound::AtMost(0.1)),
     target("threadle-typescript", "cold_start", OTHERS, Bound::AtMost(0.1)),
+    target("threadle-bus-redis-pipelined", "throughput", REDIS_RUST_PIPELINED, Bound::AtLeast(0.6)),
+    target("threadle-bus-redis-pipelined", "throughput", AUTOGEN_PIPELINED, Bound::AtLeast(20.0)),
+    target("threadle-bus-redis", "round_trip_p50", REDIS_PY, Bound::AtMost(1.0)),
+    target("threadle-bus-sqlite-pipelined", "throughput", REDIS_PY_PIPELINED, Bound::AtLeast(2.0)),
+    target("threadle-bus-sqlite", BEYOND_SYNCS, REDIS_PY, Bound::AtMost(0.5)),
 ];
 
 pub fn run_others(peers: &[&str], measures: &[&str], report: &Report) -> anyhow::Result<()> {
@@ -74,8 +91,14 @@ pub fn run_others(peers: &[&str], measures: &[&str], report: &Report) -> anyhow:
 pub fn print_ratios(report: &Report) {
     // A step's time is compared beyond the one sync that every durable system must pay for.
     let sync = report.value("disk", "fdatasync_p50").unwrap_or_default();
-    let value = |peer, measure| {
-        Some(report.value(peer, measure)? - if measure == "latency" { sync } else { 0.0 })
+    let value = |peer, measure| match measure {
+        "latency" => Some(report.value(peer, measure)? - sync),
+        BEYOND_SYNCS => {
+            // The peer syncs each acknowledgement too, where ours share a message's sync.
+            let syncs = if REDIS_PY.contains(&peer) { 4.0 } else { 2.0 };
+            Some(report.value(peer, "round_trip_p50")? - syncs * sync)
+        }
+        _ => report.value(peer, measure),
     };
     eprintln!(
         "\n| Peer | Measure | Threadle | Best other | Ratio | Target | Met |\n|---|---|---|---|---|---|---|"

@@ -48,9 +48,7 @@ impl Deployment {
     }
 
     fn new(config: &str) -> anyhow::Result<Self> {
-        // Where the peers keep their data too. It is on a disk, which /tmp often is not.
-        let parent = std::env::var_os("PEER_BENCH_DATA").unwrap_or_else(|| "/var/tmp".into());
-        let folder = tempfile::Builder::new().prefix("threadle-bench-").tempdir_in(parent)?;
+        let folder = data_folder()?;
         fs::write(folder.path().join("config.toml"), config)?;
         Ok(Self {
             helpers: Vec::new(),
@@ -123,6 +121,12 @@ impl Deployment {
     pub fn disk_bytes(&self) -> anyhow::Result<u64> {
         folder_bytes(&self.path("data"))
     }
+}
+
+/// Where the peers keep their data too. It is on a disk, which /tmp often is not.
+pub fn data_folder() -> std::io::Result<TempDir> {
+    let parent = std::env::var_os("PEER_BENCH_DATA").unwrap_or_else(|| "/var/tmp".into());
+    tempfile::Builder::new().prefix("threadle-bench-").tempdir_in(parent)
 }
 
 fn folder_bytes(folder: &Path) -> anyhow::Result<u64> {

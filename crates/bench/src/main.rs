@@ -2,6 +2,7 @@
 //! method and the figures.
 
 mod agent;
+mod bus;
 mod compare;
 mod deployment;
 mod programs;
@@ -54,6 +55,16 @@ const MEASURES: &[Measure] = &[
         peers: PEERS,
         take: |bench| Box::pin(review_loop::footprint(bench)),
     },
+    Measure {
+        name: "throughput",
+        peers: bus::PEERS,
+        take: |bench| Box::pin(bus::throughput(bench)),
+    },
+    Measure {
+        name: "latency",
+        peers: bus::UNPIPELINED,
+        take: |bench| Box::pin(bus::latency(bench)),
+    },
     Measure { name: "long-thread", peers: RUST, take: |bench| Box::pin(scale::long_thread(bench)) },
     Measure { name: "large-store", peers: RUST, take: |bench| Box::pin(scale::large_store(bench)) },
     Measure {
@@ -85,13 +96,17 @@ struct Arguments {
 }
 
 fn names() -> String {
-    let measures: Vec<_> = MEASURES.iter().map(|measure| measure.name).collect();
-    let others = compare::OTHERS.join(", ");
+    let (measures, others) = (measures(), compare::others().join(", "));
     format!(
         "Measures: {}\nPeers: {}\nWith --compare: {others}",
         measures.join(", "),
         peers().join(", ")
     )
+}
+
+fn measures() -> Vec<&'static str> {
+    let others = MEASURES.iter().map(|measure| measure.name).filter(|name| !SHARED.contains(name));
+    SHARED.into_iter().chain(others).collect()
 }
 
 fn peers() -> Vec<&'static str> {
@@ -113,12 +128,13 @@ async fn main() -> anyhow::Result<()> {
     let arguments = Arguments::parse();
     match arguments.play.as_deref() {
         Some("worker") => return agent::work().await,
+        Some("consumer") => return bus::consume().await,
         Some(other) => bail!("there is no part named {other}"),
         None => {}
     }
     let (names, all_peers) = (&arguments.names, peers());
-    let all_measures: Vec<_> = MEASURES.iter().map(|measure| measure.name).collect();
-    let known = [&all_peers, &all_measures, compare::OTHERS].concat();
+    let (all_measures, all_others) = (measures(), compare::others());
+    let known = [&all_peers[..], &all_measures, &all_others].concat();
     if let Some(unknown) = names.iter().find(|name| !known.contains(&name.as_str())) {
         bail!("there is no peer or measure named {unknown}; --help lists them");
     }
@@ -134,11 +150,7 @@ async fn main() -> anyhow::Result<()> {
         if arguments.compare {
             let shared: Vec<_> =
                 measures.iter().copied().filter(|measure| SHARED.contains(measure)).collect();
-            compare::run_others(
-                &chosen(names, compare::OTHERS, compare::OTHERS),
-                &shared,
-                &report,
-            )?;
+            compare::run_others(&chosen(names, &all_others, &all_others), &shared, &report)?;
         }
     }
     if arguments.compare {
