@@ -10,7 +10,8 @@ use crate::value::Value;
 use crate::{Provider, Retry, Tools, tools};
 
 const COMMON_KEYS: &[&str] = &["kind", "timeout", "retry", "ask_with"];
-const LLM_KEYS: &[&str] = &["model", "stream", "max_tokens", "temperature", "system", "params"];
+const LLM_KEYS: &[&str] =
+    &["model", "stream", "max_tokens", "context_tokens", "temperature", "system", "params"];
 const COMMAND_KEYS: &[&str] = &["command", "pass_env", "answers_questions", "idempotent"];
 
 /// Request fields that carry the conversation or decide how the answer is read.
@@ -40,6 +41,8 @@ pub struct Llm {
     pub model: String,
     pub stream: bool,
     pub max_tokens: Option<u32>,
+    /// The size of the model's context. Older turns are summarised as a session nears it.
+    pub context_tokens: u32,
     pub temperature: Option<f64>,
     pub system: Option<String>,
     /// Extra fields for every request.
@@ -108,6 +111,7 @@ impl Llm {
             model: model.to_owned(),
             stream: provider.stream,
             max_tokens: None,
+            context_tokens: 128_000,
             temperature: None,
             system: None,
             params: serde_json::Map::new(),
@@ -128,6 +132,9 @@ impl Llm {
         Ok(Self {
             stream: table.get("stream", Value::boolean)?.unwrap_or(default.stream),
             max_tokens: table.get("max_tokens", |value| value.integer(1..=u32::MAX))?,
+            context_tokens: table
+                .get("context_tokens", |value| value.integer(1000..=u32::MAX))?
+                .unwrap_or(default.context_tokens),
             temperature,
             system: table.get("system", Value::text)?,
             params: table.table("params")?.values().map(read_param).collect::<Result<_>>()?,

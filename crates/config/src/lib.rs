@@ -15,6 +15,7 @@ mod provider;
 mod retry;
 mod roster;
 mod server;
+mod session;
 mod table;
 mod token;
 mod tools;
@@ -35,6 +36,7 @@ pub use retry::Retry;
 pub use roster::REHEARSAL;
 use roster::Roster;
 pub use server::{Server, Services, Store, Telemetry, Tls};
+pub use session::{Btw, Session};
 use table::{Source, Table};
 pub use token::{Scope, Token};
 pub use tools::{Grant, Selection, Tools};
@@ -46,6 +48,8 @@ const SECTIONS: &[&str] = &[
     "agents",
     "workflows",
     "limits",
+    "session",
+    "btw",
     "server",
     "services",
     "store",
@@ -63,6 +67,8 @@ pub struct Config {
     pub file: PathBuf,
     pub default_agent: Option<String>,
     pub limits: Limits,
+    pub session: Session,
+    pub btw: Btw,
     pub server: Server,
     pub services: Services,
     pub store: Store,
@@ -100,6 +106,8 @@ impl Config {
             data: absolute(&data)?,
             default_agent: root.get("default_agent", |name| roster.reference(name))?,
             limits,
+            session: Session::read(root.table("session")?)?,
+            btw: Btw::read(root.table("btw")?)?,
             server: Server::read(root.table("server")?)?,
             services: Services::read(root.table("services")?)?,
             store: Store::read(root.table("store")?)?,

@@ -17,6 +17,8 @@ pub struct Limits {
     pub text_bytes: usize,
     /// Steps in one run, after which the thread suspends.
     pub steps: u32,
+    /// Requests to a model in one turn.
+    pub model_calls: u32,
     /// The timeout of an agent that sets none.
     pub turn_time: Duration,
 }
@@ -28,6 +30,7 @@ impl Default for Limits {
             workflow_depth: 64,
             text_bytes: 32 << 20,
             steps: 500,
+            model_calls: 100,
             turn_time: Duration::from_secs(2 * 60 * 60),
         }
     }
@@ -40,6 +43,7 @@ impl Limits {
             "workflow_depth",
             "text_bytes",
             "steps",
+            "model_calls",
             "turn_time",
         ])?;
         let default = Self::default();
@@ -52,6 +56,9 @@ impl Limits {
             workflow_depth: depth.unwrap_or(default.workflow_depth),
             text_bytes: size("text_bytes")?.unwrap_or(default.text_bytes),
             steps: steps.unwrap_or(default.steps),
+            model_calls: table
+                .get("model_calls", |value| value.integer(1..=u32::MAX))?
+                .unwrap_or(default.model_calls),
             turn_time: table.get("turn_time", Value::duration)?.unwrap_or(default.turn_time),
         })
     }

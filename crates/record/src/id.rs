@@ -98,11 +98,18 @@ id!(
 derived_id!(ThreadId, "thread");
 derived_id!(SessionId, "session");
 derived_id!(TurnId, "turn");
+derived_id!(QuestionId, "question");
+derived_id!(BtwId, "btw");
 
 impl TurnId {
     /// How the refs of the turns that are stored for a thread, or any other scope, are named.
     pub fn ref_prefix(scope: &str) -> String {
         format!("turn/{scope}/")
+    }
+
+    /// How the refs that hold those turns' checkpoints are named.
+    pub fn work_prefix(scope: &str) -> String {
+        format!("work/{scope}/")
     }
 }
 

@@ -4,6 +4,8 @@
 //! a record type only ever gains fields at its end, and an enum only gains variants.
 
 pub mod canonical;
+pub mod chat;
+pub mod human;
 mod id;
 mod message;
 mod object;
@@ -12,7 +14,7 @@ mod session;
 mod step;
 pub mod thread;
 
-pub use id::{IdError, IdPrefix, ObjectId, SessionId, ThreadId, TurnId};
+pub use id::{BtwId, IdError, IdPrefix, ObjectId, QuestionId, SessionId, ThreadId, TurnId};
 pub use message::{Message, Part, Reasoning, Speaker, Summary, ToolCall, ToolResult, Usage};
 pub use object::{Object, Origin, SourceFile, Turn, WorkflowSource};
 pub use quote::{Field, Quotable, Quote, link_quotes};

@@ -1,5 +1,6 @@
 //! A thread's ref: the one mutable record of a thread, and the entries of its logs.
 
+use crate::human::{A_HUMAN, Exchange, Note, Question};
 use crate::{Millis, ObjectId, ThreadId, Usage, canonical};
 
 canonical! {
@@ -35,6 +36,10 @@ canonical! {
         pub updated_at: Millis,
         /// How many inbox entries have been acted on.
         pub inbox_cursor: u64,
+        /// Notes that no step has had.
+        pub notes: Vec<Note>,
+        /// A human has been asked something since the head step.
+        pub has_asked: bool,
     }
 }
 
@@ -107,6 +112,8 @@ canonical! {
     pub enum Event {
         StepMade(ObjectId) = 0,
         StateChanged(StateChange) = 1,
+        Question(Box<Question>) = 4,
+        Btw(Box<Exchange>) = 5,
     }
 }
 
@@ -130,6 +137,18 @@ canonical! {
         Pause(String) = 1,
         Stop(String) = 2,
         Cancel(String) = 3,
+        /// A question was asked, or is no longer open.
+        Question(Box<Question>) = 4,
+        /// The ref of a btw, which the owner of the live turn is to answer.
+        Btw(String) = 5,
+        /// A btw is over, and may have left a note.
+        Told(Box<Exchange>) = 6,
+    }
+}
+
+impl Run {
+    pub fn waits_for_human(&self) -> bool {
+        self.wait.as_ref().is_some_and(|wait| wait.waiting_for == A_HUMAN)
     }
 }
 

@@ -18,6 +18,7 @@ mod anthropic;
 mod gate;
 mod openai;
 mod response;
+mod rules;
 mod seen;
 
 use std::net::SocketAddr;
@@ -33,6 +34,7 @@ use tokio::sync::oneshot;
 
 pub use answer::Answer;
 pub use gate::Gate;
+pub use rules::{assert_valid_for_anthropic, assert_valid_for_openai};
 pub use seen::{Api, Seen};
 
 /// The server. Dropping it closes its port and every open connection.

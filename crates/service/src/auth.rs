@@ -1,5 +1,7 @@
 //! Bearer tokens and their scopes. Every call from the network passes [`Tokens::admit`].
 
+mod rights;
+
 use std::collections::HashMap;
 use std::fs::{self, DirBuilder};
 use std::io::{self, ErrorKind, Write};
@@ -10,6 +12,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use http::header::AUTHORIZATION;
+pub use rights::{is_from_tool, on_behalf};
 use threadle_config::{Config, Scope};
 use threadle_proto::Problem;
 use tonic::Code;
@@ -34,6 +37,15 @@ impl Caller {
 
     pub fn has(&self, scope: Scope) -> bool {
         self.scopes.contains(&scope) || self.scopes.contains(&Scope::Internal)
+    }
+
+    /// Refuses `action` unless the token has one of the scopes.
+    pub fn needs(&self, scopes: &[Scope], action: &str) -> Result<(), Problem> {
+        if scopes.iter().any(|&scope| self.has(scope)) {
+            return Ok(());
+        }
+        let message = format!("{action} needs a token with the scope `{}`", scopes[0]);
+        Err(Problem::new(Code::PermissionDenied, "SCOPE_MISSING", message))
     }
 
     /// Refuses if the token is bound to agents other than this one.
@@ -140,11 +152,7 @@ impl Tokens {
                  `authorization: Bearer TOKEN`",
             ));
         };
-        let scopes = scopes_for(service, method);
-        if !scopes.iter().any(|&scope| caller.has(scope)) {
-            let message = format!("{method} needs a token with the scope `{}`", scopes[0]);
-            return Err(Problem::new(Code::PermissionDenied, "SCOPE_MISSING", message));
-        }
+        caller.needs(scopes_for(service, method), method)?;
         let caller = Arc::clone(caller);
         request.extensions_mut().insert(caller);
         Ok(())

@@ -20,6 +20,7 @@ use threadle_record::{Object, ObjectId, Step};
 use tokio::sync::OnceCell;
 use tonic::{Response, Status};
 
+use crate::lookup::Kind;
 use crate::{Host, Mux, Signal, Signals, problems, roomy, telemetry};
 
 /// How long a call that somebody is waiting for goes on retrying.
@@ -139,6 +140,35 @@ impl Ledger {
     pub async fn list(&self, request: pb::ListRefsRequest) -> Result<Vec<pb::Ref>, Problem> {
         let call = async |mut client: LedgerClient<_>, request| client.list_refs(request).await;
         Ok(self.call(request, call).await?.refs)
+    }
+
+    /// The only ref that is named `names` and then an id that starts with `id`.
+    pub async fn find(&self, kind: Kind, names: &str, id: &str) -> Result<pb::Ref, Problem> {
+        let prefix = kind.prefix(id)?;
+        let request = pb::ListRefsRequest {
+            prefix: format!("{names}{prefix}"),
+            page_size: 2,
+            ..Default::default()
+        };
+        kind.only(&prefix, self.list(request).await?)
+    }
+
+    /// Every ref that has this label, newest first.
+    pub async fn list_labelled(&self, label: String) -> Result<Vec<pb::Ref>, Problem> {
+        const PAGE: usize = 1000;
+        let mut request = pb::ListRefsRequest {
+            labels: vec![label],
+            page_size: PAGE as u32,
+            ..Default::default()
+        };
+        let mut refs = Vec::new();
+        loop {
+            let page = self.list(request.clone()).await?;
+            let next = page.get(PAGE - 1).map(|last| last.position);
+            refs.extend(page);
+            let Some(position) = next else { return Ok(refs) };
+            request.before_position = position;
+        }
     }
 
     /// Every ref whose name starts with `prefix`.

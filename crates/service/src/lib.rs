@@ -9,12 +9,14 @@ pub mod lookup;
 pub mod problems;
 pub mod process;
 mod program;
+pub mod questions;
 mod router;
 mod server;
 mod signals;
 mod streams;
 pub mod telemetry;
 pub mod wire;
+mod workspace;
 
 pub use clock::now;
 pub use heavy::heavy;
@@ -26,6 +28,7 @@ pub use server::serve;
 pub use signals::{Signal, Signals};
 pub use streams::{Replies, replies, with_heartbeats};
 pub use threadle_client::{Mux, Transport};
+pub use workspace::Workspace;
 
 /// Raises the message size limit of a generated client or server, which share no trait.
 #[macro_export]

@@ -18,6 +18,8 @@ pub enum Kind {
     Thread,
     Step,
     Object,
+    Session,
+    Question,
 }
 
 impl Kind {
@@ -26,6 +28,12 @@ impl Kind {
             Self::Thread => ("thread", "THREAD_NOT_FOUND", "list them with `threadle thread list`"),
             Self::Step => ("step", "STEP_NOT_FOUND", "list them with `threadle step list THREAD`"),
             Self::Object => ("object", "OBJECT_NOT_FOUND", ""),
+            Self::Session => {
+                ("session", "SESSION_NOT_FOUND", "list them with `threadle session list`")
+            }
+            Self::Question => {
+                ("question", "QUESTION_NOT_FOUND", "list them with `threadle question list`")
+            }
         }
     }
 
@@ -68,6 +76,11 @@ pub fn object_id(bytes: &[u8]) -> Result<Option<ObjectId>, Problem> {
 
 pub fn page_size(asked: u32) -> usize {
     if asked == 0 { 100 } else { asked.min(1000) as usize }
+}
+
+/// The position that a list by labels goes on before. Zero starts at the newest.
+pub fn page_position(token: &str) -> Result<u64, Problem> {
+    if token.is_empty() { Ok(0) } else { token.parse().map_err(|_| bad_page_token()) }
 }
 
 pub fn bad_page_token() -> Problem {

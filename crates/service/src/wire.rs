@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use threadle_proto::{output_struct, pb, timestamp};
+use threadle_record::human::{Exchange, Note, Question, QuestionState};
 use threadle_record::{Message, ObjectId, Part, SessionTurn, Speaker, Step, ToolCall, Usage};
 
 pub fn step(id: ObjectId, step: Step) -> pb::Step {
@@ -61,6 +62,47 @@ pub fn message(message: &Message, turn: &SessionTurn) -> pb::Message {
 pub fn tool_call(call: &ToolCall) -> pb::ToolCall {
     let ToolCall { id, name, arguments } = call.clone();
     pb::ToolCall { id, name, arguments_json: arguments }
+}
+
+pub fn question(question: Question) -> pb::Question {
+    let state = match question.state {
+        QuestionState::Open => pb::QuestionState::Open,
+        QuestionState::Answered => pb::QuestionState::Answered,
+        QuestionState::TimedOut => pb::QuestionState::TimedOut,
+        QuestionState::Withdrawn => pb::QuestionState::Withdrawn,
+    };
+    pb::Question {
+        id: question.id.to_string(),
+        thread_id: if question.in_chat { String::new() } else { question.scope },
+        session_id: question.session,
+        agent: question.agent,
+        role: question.role,
+        text: question.text,
+        options: question.options,
+        approval: question.approval,
+        state: state.into(),
+        answer: question.answer,
+        answered_by: question.answered_by,
+        asked_at: Some(timestamp(question.asked_at)),
+        expires_at: question.expires_at.map(timestamp),
+    }
+}
+
+pub fn exchange(exchange: Exchange) -> pb::BtwExchange {
+    let kind = if exchange.note.is_empty() { pb::BtwKind::Question } else { pb::BtwKind::Info };
+    pb::BtwExchange {
+        id: exchange.id.to_string(),
+        text: exchange.text,
+        kind: kind.into(),
+        answer: exchange.answer,
+        note: exchange.note,
+        usage: Some(usage(exchange.usage)),
+        at: Some(timestamp(exchange.at)),
+    }
+}
+
+pub fn note(note: &Note) -> pb::Note {
+    pb::Note { id: note.id.to_string(), text: note.text.clone() }
 }
 
 pub fn optional_id(id: Option<ObjectId>) -> String {

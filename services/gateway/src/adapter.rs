@@ -1,7 +1,7 @@
 //! The kinds of agent, each of which can say one thing when given the conversation so far.
 
 mod command;
-mod llm;
+pub mod llm;
 mod rehearsal;
 mod worker;
 
@@ -11,7 +11,7 @@ use threadle_reply::Schema;
 
 use crate::Gateway;
 use crate::live::Live;
-use crate::outcome::Fault;
+use crate::outcome::{Fault, Transcript};
 use crate::turn::Turn;
 use crate::workers::Seat;
 
@@ -22,10 +22,11 @@ pub enum Adapter<'a> {
     Worker(&'a Seat),
 }
 
+#[derive(Clone, Copy)]
 pub struct Attempt<'a> {
     pub turn: &'a Turn,
     pub schema: Option<&'a Schema>,
-    /// This turn's messages after its prompt: rejected replies, and requests to repair them.
+    /// This turn's messages after its prompt: notes, rejected replies, and requests to repair them.
     pub earlier: &'a [Message],
     pub repair: Option<&'a Repair>,
 }
@@ -63,22 +64,48 @@ impl Said {
     }
 }
 
+impl Attempt<'_> {
+    /// What follows the prompt, or the agent's last reply: notes, and a request for a repair.
+    pub fn unsent(&self) -> Vec<String> {
+        let start = self
+            .earlier
+            .iter()
+            .rposition(|it| it.speaker != Speaker::User)
+            .map_or(0, |last| last + 1);
+        self.earlier[start..].iter().map(Message::text).collect()
+    }
+}
+
 impl Adapter<'_> {
-    /// Dropping the future cancels the agent's work.
+    /// All that comes before the reply goes into the transcript. Dropping the future cancels the
+    /// agent's work.
     pub async fn say(
         &self,
         gateway: &Gateway,
-        attempt: &Attempt<'_>,
+        attempt: Attempt<'_>,
+        transcript: &mut Transcript,
         live: &Live,
-    ) -> Result<(Said, Usage), Fault> {
-        match self {
-            Self::Llm(llm) => Box::pin(llm::say(gateway, llm, attempt, live)).await,
-            Self::Command(command) => Ok((
-                Box::pin(command::say(gateway, command, attempt, live)).await?,
-                Usage::default(),
-            )),
-            Self::Rehearsal => Ok((rehearsal::say(attempt, live)?, Usage::default())),
-            Self::Worker(seat) => worker::say(gateway, seat, attempt, live).await,
+    ) -> Result<Said, Fault> {
+        // A model takes notes between its tool calls, and any other agent with its prompt.
+        if !matches!(self, Self::Llm(_)) {
+            transcript.add_notes(live.notes());
+            live.has_said(&transcript.messages);
         }
+        let so_far = &Attempt { earlier: &transcript.messages, ..attempt };
+        let (said, usage) = match self {
+            Self::Llm(llm) => {
+                return Box::pin(llm::say(gateway, llm, &attempt, transcript, live)).await;
+            }
+            Self::Command(command) => {
+                (Box::pin(command::say(gateway, command, so_far, live)).await?, Usage::default())
+            }
+            Self::Rehearsal => (rehearsal::say(so_far, live)?, Usage::default()),
+            Self::Worker(seat) => {
+                worker::say(gateway, seat, so_far, &transcript.notes, live).await?
+            }
+        };
+        transcript.usage += usage;
+        transcript.add_notes(live.taken_notes());
+        Ok(said)
     }
 }

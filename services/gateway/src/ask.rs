@@ -3,8 +3,6 @@
 //! The fork starts at the step's own tip, so it never sees a later turn, and nothing but the fork's
 //! own ref ever points into it, so the thread never sees the question.
 
-use std::time::Duration;
-
 use prost::Message as _;
 use threadle_config::AgentKind;
 use threadle_proto::pb::turn_outcome::Kind;
@@ -18,7 +16,7 @@ use tonic::Code;
 use crate::Gateway;
 use crate::line::{Joined, Ticket};
 use crate::live::Live;
-use crate::outcome;
+use crate::turn::work_name;
 
 canonical! {
     pub struct Fork {
@@ -119,6 +117,7 @@ impl Gateway {
         let mut commit = Commit::default();
         let (mut fork, version) = self.fork(question, &mut commit).await?;
         let request = turn_request(question, &fork, ticket);
+        commit.delete(&work_name(&request.scope, &request.work_id));
         let mut messages = vec![Message::new(Speaker::User, request.prompt.as_str())];
         let outcome = self.until_settled(request, live).await?;
         messages.extend(decode::<Vec<Message>>(&outcome.messages)?);
@@ -174,39 +173,6 @@ impl Gateway {
         let session = SessionId::derive(&[question.fork_name.as_bytes(), &version.to_le_bytes()]);
         Ok((Fork { agent: question.agent.clone(), session, ..Fork::default() }, version))
     }
-
-    /// Takes the turn, waiting here whenever it parks. It stays parked only if the caller leaves.
-    async fn until_settled(
-        &self,
-        mut request: pb::TurnRequest,
-        live: &Live,
-    ) -> Result<pb::TurnOutcome, Problem> {
-        let mut signal = self.ledger.signal(&request.claim.clone().unwrap_or_default().name);
-        loop {
-            if self.host.draining.is_cancelled() {
-                return Err(problems::stopping());
-            }
-            let outcome = self.take_turn(request.clone(), live).await;
-            let Some(Kind::Parked(parked)) = &outcome.kind else { return Ok(outcome) };
-            if !parked.reason.is_empty() {
-                live.notice(format!("trying again, because {}", parked.reason));
-                request.failures += 1;
-            }
-            if let (Some(stored), Some(_)) = (&outcome.stored, parked.retry_after) {
-                let mut commit = Commit::default();
-                commit.delete(&stored.name);
-                self.ledger.commit(commit).await?;
-            }
-            tokio::select! {
-                () = tokio::time::sleep(parked.retry_after.map_or(Duration::MAX, Duration::from_millis)) => {}
-                () = signal.raised(), if parked.retry_after.is_none() => {}
-                () = self.host.draining.cancelled() => {}
-                () = live.unwanted() => {
-                    return Ok(pb::TurnOutcome { stored: outcome.stored, ..outcome::parked(String::new(), None) });
-                }
-            }
-        }
-    }
 }
 
 fn failed(message: impl std::fmt::Display) -> Problem {
@@ -226,6 +192,7 @@ fn turn_request(question: &Question, fork: &Fork, ticket: &Ticket) -> pb::TurnRe
         TurnId::derive(&[b"question", &fork.session.0, &tip.0, question.request.id.as_bytes()]);
     pb::TurnRequest {
         turn_id: turn_id.to_string(),
+        work_id: turn_id.to_string(),
         kind: pb::TurnKind::Question.into(),
         scope: asked.scope.clone(),
         claim: Some(ticket.at.clone()),

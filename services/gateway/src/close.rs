@@ -1,13 +1,15 @@
-//! Ends the life of sessions: their forks, their stored turns and their workers' own state.
+//! Ends the life of sessions: their forks, stored turns, questions and btws, and
+//! their workers' own state.
 
 use threadle_config::AgentKind;
 use threadle_proto::{Problem, pb};
 use threadle_record::TurnId;
-use threadle_service::Commit;
 use threadle_service::ledger::decode;
+use threadle_service::{Commit, questions};
 
 use crate::Gateway;
 use crate::ask::{Fork, fork_prefix};
+use crate::btw::btw_prefix;
 use crate::line::ticket_prefix;
 
 impl Gateway {
@@ -21,7 +23,16 @@ impl Gateway {
             self.close_session(&mut commit, &fork.agent, &fork.session.to_string());
             commit.delete(&found.name);
         }
-        for prefix in [TurnId::ref_prefix(&request.scope), ticket_prefix(&request.scope)] {
+        let scope = &request.scope;
+        for found in self.ledger.list_labelled(questions::label(scope)).await? {
+            commit.delete(&found.name);
+        }
+        for prefix in [
+            TurnId::ref_prefix(scope),
+            TurnId::work_prefix(scope),
+            ticket_prefix(scope),
+            btw_prefix(scope),
+        ] {
             self.ledger
                 .list_all(&prefix)
                 .await?

@@ -48,13 +48,26 @@ impl Gateway {
         live: &Live,
         stop: impl Future<Output = ()>,
     ) -> (Transcript, Result<pb::TurnReplied, Fault>) {
-        let mut transcript = Transcript::default();
+        self.converse_from(Transcript::default(), turn, adapter, live, stop).await
+    }
+
+    /// Goes on from what an earlier attempt left.
+    pub async fn converse_from(
+        &self,
+        mut transcript: Transcript,
+        turn: &Turn,
+        adapter: &Adapter<'_>,
+        live: &Live,
+        stop: impl Future<Output = ()>,
+    ) -> (Transcript, Result<pb::TurnReplied, Fault>) {
         let timeout = turn.agent.timeout;
+        let left = timeout
+            .saturating_sub(transcript.journal.as_ref().map(|it| it.elapsed()).unwrap_or_default());
         let result = tokio::select! {
             biased;
             result = self.talk(turn, adapter, live, &mut transcript) => result,
             () = stop => Err(Fault::stopped()),
-            () = tokio::time::sleep(timeout) => {
+            () = tokio::time::sleep(left) => {
                 Err(Fault::Permanent(format!("it timed out after {}", humantime::format_duration(timeout))))
             }
         };
@@ -78,14 +91,9 @@ impl Gateway {
         let schema = schema_json.map(|json| self.schemas.get(json)).transpose()?;
         let mut repair: Option<Repair> = None;
         loop {
-            let attempt = Attempt {
-                turn,
-                schema: schema.as_deref(),
-                earlier: &transcript.messages,
-                repair: repair.as_ref(),
-            };
-            let (said, usage) = adapter.say(self, &attempt, live).await?;
-            transcript.usage += usage;
+            let attempt =
+                Attempt { turn, schema: schema.as_deref(), earlier: &[], repair: repair.as_ref() };
+            let said = adapter.say(self, attempt, transcript, live).await?;
             live.take_partial();
             let bytes = said.bytes();
             problems::check_size("its reply", bytes, self.host.config.limits.text_bytes)?;
@@ -155,7 +163,10 @@ fn structured(
         Said::Structured { body, .. } => (framed(&output_json, &body), body),
     };
     if body.trim().is_empty()
-        && let Some(first) = transcript.messages.iter().find(|it| it.speaker == Speaker::Assistant)
+        && let Some(first) = transcript
+            .messages
+            .iter()
+            .find(|it| it.speaker == Speaker::Assistant && it.tool_calls().next().is_none())
     {
         // A repair brings only the fields. The work itself is in the reply that it repairs.
         body = marked(without_frontmatter(&first.text()).to_owned(), first);

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_stream::try_stream;
+use futures::TryStreamExt;
 use threadle_config::AgentKind;
 use threadle_proto::pb;
 use threadle_proto::pb::{ask_response, run_turn_response};
@@ -23,14 +24,13 @@ type Answer<T> = Result<Response<T>, Status>;
 /// Unbounded, but a turn says no more than the limit on a reply.
 type Responses = mpsc::UnboundedSender<pb::RunTurnResponse>;
 
-/// Returns the token that interrupts the turn.
 fn start_turn(
     gateway: &Arc<Gateway>,
     tag: u64,
     turn: pb::TurnRequest,
     responses: &Responses,
     abandoned: &CancellationToken,
-) -> CancellationToken {
+) -> Arc<Live> {
     let respond = move |responses: &Responses, kind| {
         drop(responses.send(pb::RunTurnResponse { tag, kind: Some(kind) }))
     };
@@ -38,7 +38,8 @@ fn start_turn(
     let live = Live::new(abandoned.clone(), move |kind| {
         respond(&activity, run_turn_response::Kind::Activity(pb::Activity { kind: Some(kind) }));
     });
-    let interrupt = live.interrupted.clone();
+    let live = Arc::new(live);
+    let link = Arc::clone(&live);
     let span = tracing::info_span!(parent: None, "turn", agent = turn.agent, turn = turn.turn_id);
     let span = telemetry::child_of(&turn.traceparent, span);
     let host = gateway.host.clone();
@@ -46,7 +47,16 @@ fn start_turn(
         respond(&outcome, run_turn_response::Kind::Outcome(gateway.take_turn(turn, &live).await));
     };
     host.spawn_work(take.instrument(span));
-    interrupt
+    link
+}
+
+/// Acts on a request for a turn that is running.
+fn pass_on(gateway: &Arc<Gateway>, request: pb::RunTurnRequest, live: &Live) {
+    match request.note {
+        Some(note) => live.hear(note),
+        None if request.btw.is_empty() => live.interrupted.cancel(),
+        None => gateway.answer_btw(request.btw, live.scene()),
+    }
 }
 
 #[tonic::async_trait]
@@ -65,7 +75,7 @@ impl pb::agent_gateway_server::AgentGateway for Service {
             let (sender, mut responses) = mpsc::unbounded_channel::<pb::RunTurnResponse>();
             let abandoned = CancellationToken::new();
             let _when_dropped = abandoned.clone().drop_guard();
-            let (mut running, mut more_may_come) = (HashMap::<u64, CancellationToken>::new(), true);
+            let (mut running, mut more_may_come) = (HashMap::<u64, Arc<Live>>::new(), true);
             while more_may_come || !running.is_empty() {
                 let request = tokio::select! {
                     biased;
@@ -82,7 +92,7 @@ impl pb::agent_gateway_server::AgentGateway for Service {
                     Some(pb::RunTurnRequest { tag, turn: Some(turn), .. }) => {
                         running.insert(tag, start_turn(&gateway, tag, turn, &sender, &abandoned));
                     }
-                    Some(pb::RunTurnRequest { tag, turn: None, .. }) => running.get(&tag).map_or((), CancellationToken::cancel),
+                    Some(request) => running.get(&request.tag).map_or((), |live| pass_on(&gateway, request, live)),
                     None => more_may_come = false,
                 }
             }
@@ -111,8 +121,9 @@ impl pb::agent_gateway_server::AgentGateway for Service {
         }))
     }
 
-    async fn btw(&self, _: Request<pb::BtwRequest>) -> Answer<Self::BtwStream> {
-        Err(Status::unimplemented("btw"))
+    async fn btw(&self, request: Request<pb::BtwRequest>) -> Answer<Self::BtwStream> {
+        let updates = self.0.btw(request.into_inner()).await?;
+        Ok(replies(updates.map_ok(|update| pb::BtwResponse { update: Some(update) })))
     }
 
     async fn close_sessions(

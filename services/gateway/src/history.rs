@@ -44,12 +44,42 @@ impl History {
     ) -> Result<Vec<Arc<SessionTurn>>, Problem> {
         let (mut turns, mut size, mut next) = (Vec::new(), 0, tip);
         while let Some(id) = next.filter(|_| size < max_bytes) {
-            let turn = self.cache.get_or_insert_async(&id, self.load(id)).await?;
+            let turn = self.turn(id).await?;
             (size, next) = (size + bytes(&turn), turn.parent);
             turns.push(turn);
         }
         turns.reverse();
         Ok(turns)
+    }
+
+    /// The turns up to `tip` that a model is still sent, oldest first: all but those that a summary
+    /// stands for.
+    pub async fn unsummarised(
+        &self,
+        tip: Option<ObjectId>,
+    ) -> Result<Vec<Arc<SessionTurn>>, Problem> {
+        let (mut turns, mut next, mut wanted) = (Vec::new(), tip, None::<u32>);
+        while let Some(id) = next.filter(|_| wanted != Some(0)) {
+            let turn = self.turn(id).await?;
+            for message in turn.messages.iter().rev() {
+                wanted = wanted
+                    .map(|count| count.saturating_sub(1))
+                    .or_else(|| Some(message.summary()?.kept));
+            }
+            next = turn.parent;
+            turns.push(turn);
+        }
+        turns.reverse();
+        Ok(turns)
+    }
+
+    pub async fn turn(&self, id: ObjectId) -> Result<Arc<SessionTurn>, Problem> {
+        self.cache.get_or_insert_async(&id, self.load(id)).await
+    }
+
+    /// Saves reading back a turn that has just been committed.
+    pub fn remember(&self, id: ObjectId, turn: SessionTurn) {
+        self.cache.insert(id, Arc::new(turn));
     }
 
     async fn load(&self, id: ObjectId) -> Result<Arc<SessionTurn>, Problem> {

@@ -1,25 +1,35 @@
-//! The agent gateway: takes agents' turns, and keeps the forks in which questions are answered.
+//! The agent gateway: takes agents' turns, and keeps chats, forks and questions to humans.
 //!
 //! It keeps nothing that it cannot reload from the ledger, and does not know what a thread is.
 
 mod adapter;
 mod ask;
+mod btw;
+mod chat;
 mod close;
+mod context;
 mod conversation;
+mod extension;
 mod grpc;
 mod history;
+mod journal;
 mod line;
 mod live;
 mod outcome;
+mod question;
 mod stored;
+mod tools;
 mod turn;
 mod workers;
 
 use std::sync::Arc;
 
+pub use extension::{Extension, Extensions, Incoming, ToolUser};
 use threadle_model::Models;
 use threadle_proto::pb::agent_gateway_server::AgentGatewayServer;
-use threadle_service::{Host, Ledger, Router, Transport, roomy};
+use threadle_proto::pb::session_service_server::SessionServiceServer;
+use threadle_service::{Host, Ledger, Mode, Router, Transport, roomy};
+use threadle_tools::Toolbox;
 
 /// What every turn in this process shares.
 struct Gateway {
@@ -30,10 +40,19 @@ struct Gateway {
     history: history::History,
     schemas: conversation::Schemas,
     workers: workers::Pool,
+    toolbox: Toolbox,
+    extensions: Extensions,
+    rooms: chat::Rooms,
 }
 
-/// `AgentGateway`, on the ledger that `step` reaches.
+/// `AgentGateway` and `SessionService`, on the ledger that `step` reaches.
 pub fn router(host: &Host, step: Transport) -> Router {
+    router_with(host, step, Extensions::default())
+}
+
+/// The same, with more tools for the config to grant. A server also begins to close the chats
+/// whose time is up.
+pub fn router_with(host: &Host, step: Transport, extensions: Extensions) -> Router {
     let ledger = Ledger::new(host, step).patient();
     let gateway = Gateway {
         host: host.clone(),
@@ -42,6 +61,15 @@ pub fn router(host: &Host, step: Transport) -> Router {
         models: Models::new(),
         schemas: conversation::Schemas::default(),
         workers: workers::Pool::default(),
+        toolbox: Toolbox::new(&host.config),
+        extensions,
+        rooms: chat::Rooms::default(),
     };
-    Router::default().with(roomy!(AgentGatewayServer::new(grpc::Service(Arc::new(gateway)))))
+    let gateway = Arc::new(gateway);
+    if host.mode == Mode::Server {
+        host.spawn(Arc::clone(&gateway).close_expired());
+    }
+    Router::default()
+        .with(roomy!(SessionServiceServer::new(chat::Service(Arc::clone(&gateway)))))
+        .with(roomy!(AgentGatewayServer::new(grpc::Service(gateway))))
 }

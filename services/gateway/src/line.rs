@@ -16,7 +16,7 @@ use threadle_service::{Commit, problems};
 use crate::Gateway;
 
 /// Nothing announces that the holder of a ticket has died, so those behind it look this often.
-const LIVENESS_CHECK: Duration = Duration::from_millis(500);
+pub const LIVENESS_CHECK: Duration = Duration::from_millis(500);
 
 canonical! {
     struct Record {
@@ -49,28 +49,16 @@ impl Gateway {
         session: &str,
         request: &Request,
     ) -> Result<Joined, Problem> {
-        let (name, label) = (ticket_prefix(scope) + &request.id, format!("line={session}"));
+        let mut ticket = Ticket::new(scope, session, request);
         loop {
-            let mut commit = Commit::default();
-            let Some(earlier) = self.ledger.get(&name).await? else {
-                let write = commit.write(
-                    &name,
-                    0,
-                    &Record { fingerprint: request.fingerprint, result: None },
-                );
-                write.labels = Some(pb::Labels { labels: vec![label.clone()] });
-                write.placement = Some(self.ledger.hold("").await?);
-                match self.ledger.commit(commit).await {
-                    Err(problem) if problems::is_conflict(&problem) => continue,
-                    states => {
-                        let at = pb::RefVersion { name, version: states?[0].version };
-                        return Ok(Joined::InLine(Ticket {
-                            at,
-                            label,
-                            fingerprint: request.fingerprint,
-                        }));
-                    }
+            let Some(earlier) = self.ledger.get(&ticket.at.name).await? else {
+                let mut commit = Commit::default();
+                ticket.issue(&mut commit, self.ledger.hold("").await?);
+                match problems::unless_conflict(self.ledger.commit(commit).await)? {
+                    Some(states) => ticket.at.version = states[0].version,
+                    None => continue,
                 }
+                return Ok(Joined::InLine(ticket));
             };
             let record: Record = decode(&earlier.value)?;
             if record.fingerprint != request.fingerprint {
@@ -81,6 +69,16 @@ impl Gateway {
             }
             self.outlast(earlier).await?;
         }
+    }
+
+    /// Whether nobody has a ticket in the line that this one is for.
+    pub async fn is_line_empty(&self, ticket: &Ticket) -> Result<bool, Problem> {
+        let any = pb::ListRefsRequest {
+            labels: vec![ticket.label.clone()],
+            page_size: 1,
+            ..Default::default()
+        };
+        Ok(self.ledger.list(any).await?.is_empty())
     }
 
     /// Waits until every ticket ahead of this one is finished or abandoned.
@@ -99,7 +97,7 @@ impl Gateway {
     }
 
     /// Waits a while for another's ticket to change, or removes it if its holder is dead.
-    async fn outlast(&self, other: pb::Ref) -> Result<(), Problem> {
+    pub async fn outlast(&self, other: pb::Ref) -> Result<(), Problem> {
         if other.held {
             let _ = tokio::time::timeout(LIVENESS_CHECK, self.ledger.watch(&other.name, 0).next())
                 .await;
@@ -119,6 +117,19 @@ impl Gateway {
 }
 
 impl Ticket {
+    /// A ticket that is not in the ledger yet.
+    pub fn new(scope: &str, session: &str, request: &Request) -> Self {
+        let at = pb::RefVersion { name: ticket_prefix(scope) + &request.id, version: 0 };
+        Self { at, label: format!("line={session}"), fingerprint: request.fingerprint }
+    }
+
+    pub fn issue(&self, commit: &mut Commit, holder: pb::Placement) {
+        let write =
+            commit.write(&self.at.name, 0, &Record { fingerprint: self.fingerprint, result: None });
+        (write.labels, write.placement) =
+            (Some(pb::Labels { labels: vec![self.label.clone()] }), Some(holder));
+    }
+
     pub fn finish(&self, commit: &mut Commit, result: Vec<u8>) {
         let record = Record { fingerprint: self.fingerprint, result: Some(Blob(result)) };
         let write = commit.write(&self.at.name, self.at.version, &record);

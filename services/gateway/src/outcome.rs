@@ -5,8 +5,14 @@ use std::time::Duration;
 use threadle_config::Retry;
 use threadle_proto::pb::turn_outcome::Kind;
 use threadle_proto::{Problem, pb};
-use threadle_record::{Message, Usage, canonical};
-use threadle_service::wire;
+use threadle_record::human::A_HUMAN;
+use threadle_record::{Message, Speaker, Usage, canonical};
+use threadle_service::{now, problems, wire};
+
+use crate::journal::Journal;
+
+/// How soon a caller should try again after a gateway turned it away.
+const AGAIN_AFTER: Duration = Duration::from_millis(200);
 
 /// Why an attempt gave no reply.
 #[derive(Debug)]
@@ -19,6 +25,10 @@ pub enum Fault {
     Permanent(String),
     /// The worker that had the turn is gone, which says nothing about the turn.
     WorkerLost,
+    /// The turn waits for the question whose ref this is.
+    Unanswered(pb::RefVersion),
+    /// The caller's claim has changed. If it is still the caller's, asking again works.
+    Displaced,
 }
 
 impl Fault {
@@ -29,7 +39,11 @@ impl Fault {
 
 impl From<Problem> for Fault {
     fn from(problem: Problem) -> Self {
-        Self::Permanent(problem.message)
+        if problems::is_conflict(&problem) {
+            Self::Displaced
+        } else {
+            Self::Permanent(problem.message)
+        }
     }
 }
 
@@ -38,14 +52,40 @@ impl From<Problem> for Fault {
 pub struct Transcript {
     pub messages: Vec<Message>,
     pub usage: Usage,
+    /// The ids of the notes among the messages.
+    pub notes: Vec<String>,
+    pub model_calls: u32,
+    /// The tool calls that have begun and have no result.
+    pub started: Vec<String>,
+    /// Only a model's turn has one.
+    pub journal: Option<Box<Journal>>,
 }
 
 impl Transcript {
+    pub fn push(&mut self, message: Message) {
+        self.messages.push(Message { at: now(), ..message });
+    }
+
+    /// Adds those of the notes that it does not have.
+    pub fn add_notes(&mut self, notes: Vec<pb::Note>) {
+        for note in notes {
+            if !self.notes.contains(&note.id) {
+                let text = format!(
+                    "[A note from the user. It is background, not a new task: go on with your work.]\n{}",
+                    note.text
+                );
+                self.push(Message::new(Speaker::User, text));
+                self.notes.push(note.id);
+            }
+        }
+    }
+
     pub fn ended(&self, kind: Kind) -> pb::TurnOutcome {
         pb::TurnOutcome {
             kind: Some(kind),
             messages: canonical::encode(&self.messages),
             usage: Some(wire::usage(self.usage)),
+            notes: self.notes.clone(),
             ..Default::default()
         }
     }
@@ -56,12 +96,24 @@ pub fn failed(message: impl ToString) -> pb::TurnOutcome {
 }
 
 pub fn parked(waiting_for: String, retry_after: Option<Duration>) -> pb::TurnOutcome {
+    Transcript::default().ended(waiting(waiting_for, retry_after))
+}
+
+/// Has the caller ask again in a moment, at this gateway or another.
+pub fn ask_again() -> Kind {
+    waiting("the gateway".to_owned(), Some(AGAIN_AFTER))
+}
+
+fn waiting(waiting_for: String, retry_after: Option<Duration>) -> Kind {
     let retry_after = retry_after.map(|delay| delay.as_millis() as u64);
-    Transcript::default().ended(Kind::Parked(pb::TurnParked {
-        waiting_for,
-        reason: String::new(),
-        retry_after,
-    }))
+    Kind::Parked(pb::TurnParked { waiting_for, reason: String::new(), retry_after })
+}
+
+/// The question that a turn with this outcome is parked on.
+pub fn unanswered(outcome: &pb::TurnOutcome) -> Option<&pb::RefVersion> {
+    let is_waiting =
+        matches!(&outcome.kind, Some(Kind::Parked(parked)) if parked.waiting_for == A_HUMAN);
+    outcome.stored.as_ref().filter(|_| is_waiting)
 }
 
 /// Parks the turn if the agent's policy allows another try after `failures` earlier ones.
@@ -69,6 +121,8 @@ pub fn after_fault(fault: Fault, retry: &Retry, failures: u32) -> Kind {
     let failed = |message| Kind::Failed(pb::TurnFailed { message });
     let (message, retry_after) = match fault {
         Fault::Permanent(message) => return failed(message),
+        Fault::Unanswered(_) => return waiting(A_HUMAN.to_owned(), None),
+        Fault::Displaced => return ask_again(),
         Fault::WorkerLost => ("its worker was lost".to_owned(), None),
         Fault::Transient { message, retry_after } => (message, retry_after),
     };

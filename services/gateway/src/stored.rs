@@ -127,13 +127,23 @@ impl Gateway {
     pub async fn lost(&self, held: &pb::RefVersion, signal: &mut Signal) {
         loop {
             signal.raised().await;
-            if let Ok(found) = self.ledger.get(&held.name).await
-                && found
-                    .and_then(|found| found.state)
-                    .is_none_or(|state| state.version != held.version)
-            {
+            if self.is_at(held).await == Ok(false) {
                 return;
             }
+        }
+    }
+
+    pub async fn is_at(&self, held: &pb::RefVersion) -> Result<bool, Problem> {
+        let state = self.ledger.get(&held.name).await?.and_then(|found| found.state);
+        Ok(state.is_some_and(|state| state.version == held.version))
+    }
+
+    /// Waits a while for a turn that a live gateway holds. It has an outcome if the caller leaves.
+    pub async fn follow(&self, turn: &Turn, found: &Found, live: &Live) -> Option<pb::TurnOutcome> {
+        let mut events = self.ledger.watch(&found.at.name, 0);
+        tokio::select! {
+            () = live.unwanted() => Some(found.label(turn.conclude(&Default::default(), Err(Fault::stopped())))),
+            _ = tokio::time::timeout(LIVENESS_CHECK, events.next()) => None,
         }
     }
 
@@ -185,11 +195,7 @@ impl Gateway {
             return outcome.map(Some);
         }
         if found.held {
-            let mut events = self.ledger.watch(&found.at.name, 0);
-            return Ok(tokio::select! {
-                () = live.unwanted() => Some(found.label(turn.conclude(&Default::default(), Err(Fault::stopped())))),
-                _ = tokio::time::timeout(LIVENESS_CHECK, events.next()) => None,
-            });
+            return Ok(self.follow(turn, found, live).await);
         }
         let nobody_asked_again = found.record.requester == turn.request.requester;
         Ok((nobody_asked_again && !command.idempotent && !turn.is_question()).then(|| {

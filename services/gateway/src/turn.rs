@@ -4,17 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use threadle_config::{Agent, AgentKind};
+use threadle_proto::pb::turn_outcome::Kind;
 use threadle_proto::{Problem, pb};
 use threadle_record::{ObjectId, TurnId};
-use threadle_service::{lookup, problems};
+use threadle_service::{Commit, lookup, problems};
 
 use crate::Gateway;
 use crate::adapter::Adapter;
 use crate::live::Live;
-use crate::outcome::{self, Fault};
-
-/// How soon a caller should try again after a stopping gateway turned it away.
-const ELSEWHERE_AFTER: Duration = Duration::from_millis(200);
+use crate::outcome::{self, Fault, Transcript};
 
 /// A request whose agent and hashes have been looked up.
 pub struct Turn {
@@ -22,6 +20,10 @@ pub struct Turn {
     pub agent: Arc<Agent>,
     pub tip: Option<ObjectId>,
     pub task: Option<ObjectId>,
+}
+
+pub fn work_name(scope: &str, work_id: &str) -> String {
+    TurnId::work_prefix(scope) + work_id
 }
 
 impl Turn {
@@ -39,34 +41,97 @@ impl Turn {
         TurnId::ref_prefix(&self.request.scope) + &self.request.turn_id
     }
 
+    /// The ref of its checkpoints.
+    pub fn work_name(&self) -> String {
+        work_name(&self.request.scope, &self.request.work_id)
+    }
+
+    pub fn is_chat(&self) -> bool {
+        self.request.kind() == pb::TurnKind::Chat
+    }
+
     pub fn is_question(&self) -> bool {
         self.request.kind() == pb::TurnKind::Question
     }
 
     pub fn conclude(
         &self,
-        transcript: &outcome::Transcript,
+        transcript: &Transcript,
         result: Result<pb::TurnReplied, Fault>,
     ) -> pb::TurnOutcome {
-        transcript.ended(match result {
-            Ok(replied) => pb::turn_outcome::Kind::Replied(replied),
+        let stored = match &result {
+            Err(Fault::Unanswered(question)) => Some(question.clone()),
+            _ => None,
+        };
+        let outcome = transcript.ended(match result {
+            Ok(replied) => Kind::Replied(replied),
             Err(fault) => outcome::after_fault(fault, &self.agent.retry, self.request.failures),
-        })
+        });
+        pb::TurnOutcome { stored, ..outcome }
     }
 }
 
 impl Gateway {
     pub async fn take_turn(&self, request: pb::TurnRequest, live: &Live) -> pb::TurnOutcome {
         if self.host.draining.is_cancelled() {
-            return outcome::parked("the gateway".to_owned(), Some(ELSEWHERE_AFTER));
+            return Transcript::default().ended(outcome::ask_again());
         }
-        let taken = async { self.take(&Turn::new(self, request)?, live).await };
-        taken.await.unwrap_or_else(outcome::failed)
+        let taken = async {
+            let turn = Arc::new(Turn::new(self, request)?);
+            live.begin(&turn);
+            self.take(&turn, live).await
+        };
+        match taken.await {
+            Ok(outcome) => outcome,
+            Err(problem) if problems::is_conflict(&problem) => {
+                Transcript::default().ended(outcome::ask_again())
+            }
+            Err(problem) => outcome::failed(problem),
+        }
+    }
+
+    /// Takes the turn, waiting here whenever it parks. It stays parked only if the caller leaves
+    /// or loses its claim.
+    pub async fn until_settled(
+        &self,
+        mut request: pb::TurnRequest,
+        live: &Live,
+    ) -> Result<pb::TurnOutcome, Problem> {
+        let claim = request.claim.clone().unwrap_or_default();
+        let mut signal = self.ledger.signal(&claim.name);
+        loop {
+            if self.host.draining.is_cancelled() {
+                return Err(problems::stopping());
+            }
+            let outcome = self.take_turn(request.clone(), live).await;
+            let Some(Kind::Parked(parked)) = &outcome.kind else { return Ok(outcome) };
+            if !self.is_at(&claim).await? {
+                return Ok(outcome);
+            }
+            request.resumed = true;
+            if !parked.reason.is_empty() {
+                live.notice(format!("trying again, because {}", parked.reason));
+                request.failures += 1;
+            }
+            if let (Some(stored), Some(_)) = (&outcome.stored, parked.retry_after) {
+                let mut commit = Commit::default();
+                commit.delete(&stored.name);
+                self.ledger.commit(commit).await?;
+            }
+            tokio::select! {
+                () = tokio::time::sleep(parked.retry_after.map_or(Duration::MAX, Duration::from_millis)) => {}
+                () = signal.raised(), if parked.retry_after.is_none() => {}
+                () = self.host.draining.cancelled() => {}
+                () = live.unwanted() => {
+                    return Ok(pb::TurnOutcome { stored: outcome.stored, ..outcome::parked(String::new(), None) });
+                }
+            }
+        }
     }
 
     async fn take(&self, turn: &Turn, live: &Live) -> Result<pb::TurnOutcome, Problem> {
         let adapter = match &turn.agent.kind {
-            AgentKind::Llm(llm) => Adapter::Llm(llm),
+            AgentKind::Llm(llm) => return Box::pin(self.take_by_model(turn, llm, live)).await,
             AgentKind::Rehearsal => Adapter::Rehearsal,
             AgentKind::Command(command) => {
                 return Box::pin(self.take_stored(turn, command, live)).await;

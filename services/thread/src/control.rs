@@ -10,7 +10,7 @@ use futures::StreamExt;
 use threadle_proto::{Problem, pb};
 use threadle_record::TurnId;
 use threadle_record::thread::{Mail, Request, Rest};
-use threadle_service::{Commit, problems};
+use threadle_service::{Commit, problems, questions};
 use tokio::time::Instant;
 
 use crate::Threads;
@@ -40,6 +40,9 @@ impl Threads {
                     (receipt.thread.run.map(|run| run.request.id), version)
                 }
                 Some((receipt, _)) => {
+                    if order == Order::Cancel {
+                        questions::withdraw(&self.ledger, &id.to_string(), |_| true).await?;
+                    }
                     return Ok(self.result_of(receipt).await?.thread.unwrap_or_default());
                 }
                 None => (None, 0),

@@ -12,9 +12,9 @@ use threadle_service::{heavy, now, problems};
 use threadle_workflow::END;
 use tonic::Code;
 
+use crate::git::git_commit;
 use crate::place::Place;
 use crate::stored::{Change, Stored};
-use crate::workspace::git_commit;
 use crate::{Threads, receipt};
 
 const TITLE_CHARS: usize = 80;

@@ -13,9 +13,10 @@ use prost::Message;
 use threadle_proto::pb::thread_event::Kind;
 use threadle_proto::{Problem, pb};
 use threadle_record::ThreadId;
+use threadle_record::human::A_HUMAN;
 use threadle_record::thread::{Event, Request, Rest, Thread};
 use threadle_service::ledger::decode;
-use threadle_service::{lookup, wire, with_heartbeats};
+use threadle_service::{lookup, questions, wire, with_heartbeats};
 use tokio::sync::mpsc;
 use tonic::Code;
 
@@ -44,6 +45,8 @@ pub enum Until {
     /// Now, with the thread as it stands.
     Detached,
     AtRest,
+    /// At rest, or waiting for a human.
+    Joined,
     Cancelled,
 }
 
@@ -148,13 +151,15 @@ impl Following {
                     }
                     self.cursor = entry.number;
                     let event: Event = decode(&entry.value)?;
-                    if end.is_none() && matches!(&event, Event::StateChanged(change) if change.rest.is_some()) {
+                    if end.is_none() && matches!(&event, Event::StateChanged(change) if change.rest.is_some() || change.waiting_for == A_HUMAN) {
                         end = self.end(threads).await?;
                     }
                     if self.detail != pb::Detail::Result {
                         yield (self.cursor, match event {
                             Event::StepMade(id) => Kind::Step(wire::step(id, threads.ledger.step(id).await?)),
                             Event::StateChanged(change) => Kind::StateChange(view::state_change(&change)),
+                            Event::Question(question) => Kind::Question(wire::question(*question)),
+                            Event::Btw(exchange) => Kind::Btw(wire::exchange(*exchange)),
                         });
                     }
                 }
@@ -165,6 +170,11 @@ impl Following {
                 }
             }
             let end = end.unwrap_or_default();
+            if matches!(self.until, Until::AtRest) && self.detail == pb::Detail::Unspecified {
+                for activity in threads.unlogged_btws(&end.thread).await? {
+                    yield (end.last_event, Kind::Activity(activity));
+                }
+            }
             yield (end.last_event, Kind::Result(threads.result_of(end).await?));
         }
     }
@@ -185,8 +195,11 @@ impl Following {
                 }
             }
             Until::AtRest if run.is_some() => return Ok(None),
+            Until::Joined if run.is_some() && !threads.needs_human(&stored.thread).await? => {
+                return Ok(None);
+            }
             Until::Cancelled if stored.thread.rest != Rest::Cancelled => return Ok(None),
-            Until::AtRest | Until::Cancelled | Until::Detached => {}
+            Until::AtRest | Until::Joined | Until::Cancelled | Until::Detached => {}
         }
         Ok(Some(Receipt {
             thread: stored.thread,
@@ -205,7 +218,14 @@ impl Following {
 }
 
 impl Threads {
-    /// Waits until a thread is not running.
+    /// The thread itself says so for a moment longer than it is true, after an answer.
+    async fn needs_human(&self, thread: &Thread) -> Result<bool, Problem> {
+        let open = questions::open_label(&thread.id.to_string());
+        let is_waiting = thread.run.as_ref().is_some_and(|run| run.waits_for_human());
+        Ok(is_waiting && !self.ledger.list_labelled(open).await?.is_empty())
+    }
+
+    /// Waits until a thread is not running, or is waiting for a human.
     pub async fn join(
         self: &Arc<Self>,
         id: &str,
@@ -219,7 +239,7 @@ impl Threads {
             stored.thread.id,
             stored.state.events,
             pb::Detail::Result,
-            Until::AtRest,
+            Until::Joined,
         );
         let mut kinds = Box::pin(following.read_log(self));
         match tokio::time::timeout(limit.unwrap_or(Duration::MAX), kinds.next())

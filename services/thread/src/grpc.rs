@@ -274,8 +274,11 @@ impl pb::thread_service_server::ThreadService for Service {
         ))
     }
 
-    async fn btw_thread(&self, _: Request<pb::BtwThreadRequest>) -> Answer<Self::BtwThreadStream> {
-        Err(Status::unimplemented("btw"))
+    async fn btw_thread(
+        &self,
+        request: Request<pb::BtwThreadRequest>,
+    ) -> Answer<Self::BtwThreadStream> {
+        Ok(replies(self.0.btw(request.into_inner()).await?))
     }
 
     async fn fork_step(

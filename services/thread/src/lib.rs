@@ -4,6 +4,7 @@
 //! a holder that has been replaced can no longer write.
 
 mod ask;
+mod btw;
 mod catalog;
 mod chores;
 mod control;
@@ -11,6 +12,7 @@ mod create;
 mod delete;
 mod error;
 mod follow;
+mod git;
 mod grpc;
 mod list;
 mod notify;
@@ -22,7 +24,6 @@ mod runner;
 mod stored;
 mod submit;
 mod view;
-mod workspace;
 
 use std::sync::Arc;
 
@@ -42,7 +43,7 @@ struct Threads {
     gateway: AgentGatewayClient<Transport>,
     turns: Mux<pb::RunTurnRequest, pb::RunTurnResponse>,
     catalog: catalog::Catalog,
-    workspace: workspace::Workspace,
+    workspace: threadle_service::Workspace,
 }
 
 /// `ThreadService`, on the services that the transports reach. A server also begins to take over
@@ -62,7 +63,7 @@ pub fn router(host: &Host, step: Transport, gateway: Transport) -> anyhow::Resul
         gateway,
         turns,
         catalog: catalog::Catalog::new(&host.config, &ledger),
-        workspace: workspace::Workspace::new(host)?,
+        workspace: threadle_service::Workspace::new(host)?,
         ledger,
     });
     if host.mode == Mode::Server {

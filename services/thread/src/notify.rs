@@ -2,14 +2,16 @@
 
 use std::process::Stdio;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use threadle_config::Notify;
 use threadle_record::canonical;
+use threadle_record::human::Question;
 use threadle_record::thread::{Rest, Thread};
 use threadle_service::process::{self, Group};
 use threadle_service::wire;
 use tokio::io::AsyncWriteExt;
 
+use crate::stored::REASON_CHARS;
 use crate::view;
 
 canonical! {
@@ -26,20 +28,33 @@ pub fn notification(thread: &Thread, cursor: u64) -> Option<Notification> {
         return None;
     }
     let event = view::state_word(view::state(Some(thread.rest)));
+    let json = json!({ "id": format!("{}/{cursor}", thread.id), "reason": thread.reason });
+    Some(about(thread, event, json))
+}
+
+pub fn needs_human(thread: &Thread, question: &Question) -> Notification {
+    let json = json!({
+        "id": format!("{}/{}", thread.id, question.id),
+        "reason": question.text.chars().take(REASON_CHARS).collect::<String>(),
+        "questionId": question.id.to_string(),
+        "options": question.options,
+        "approval": question.approval,
+    });
+    about(thread, "needs_human".to_owned(), json)
+}
+
+/// Adds what every notification says to the fields of one.
+fn about(thread: &Thread, event: String, mut json: Value) -> Notification {
     let labels: serde_json::Map<_, _> =
         thread.labels.iter().map(|(key, value)| (key.clone(), json!(value))).collect();
-    let json = json!({
-        "id": format!("{}/{cursor}", thread.id),
-        "event": event,
-        "threadId": thread.id.to_string(),
-        "workflow": thread.workflow_name,
-        "title": thread.title,
-        "reason": thread.reason,
-        "head": wire::optional_id(thread.head),
-        "stepCount": thread.step_count,
-        "labels": labels,
-    });
-    Some(Notification { thread: thread.id.to_string(), event, json: json.to_string() })
+    json["event"] = json!(event);
+    json["threadId"] = json!(thread.id.to_string());
+    json["workflow"] = json!(thread.workflow_name);
+    json["title"] = json!(thread.title);
+    json["head"] = json!(wire::optional_id(thread.head));
+    json["stepCount"] = json!(thread.step_count);
+    json["labels"] = json!(labels);
+    Notification { thread: thread.id.to_string(), event, json: json.to_string() }
 }
 
 /// Tries both the command and the webhook, whatever becomes of the other.

@@ -5,6 +5,7 @@
 
 mod call;
 mod draft;
+mod mail;
 mod record;
 mod wait;
 
@@ -14,8 +15,8 @@ use std::sync::Arc;
 use threadle_proto::pb::thread_event::Kind;
 use threadle_proto::pb::turn_outcome::Kind as Outcome;
 use threadle_proto::{Problem, pb};
-use threadle_record::thread::{Event, Mail, Run};
-use threadle_service::ledger::{Claims, back_off, decode};
+use threadle_record::thread::{Event, Run};
+use threadle_service::ledger::{Claims, back_off};
 use threadle_service::{Mode, Signal, now, problems, wire};
 use tracing::Instrument;
 
@@ -38,6 +39,7 @@ pub struct Runner {
     order: Option<Order>,
     /// Somebody may have asked the gateway for the next turn already.
     resumed: bool,
+    post: mail::Post,
 }
 
 /// Whether the runner goes on, or has let go of the thread.
@@ -114,6 +116,7 @@ impl Runner {
             follower: None,
             order: None,
             resumed,
+            post: mail::Post::default(),
         }
     }
 
@@ -146,6 +149,10 @@ impl Runner {
         if self.stored.state.inbox > self.stored.thread.inbox_cursor {
             Box::pin(self.read_inbox()).await?;
         }
+        if !self.post.news.events.is_empty() {
+            self.post.to_show.clear();
+            return Box::pin(self.save_news()).await.map(ControlFlow::Continue);
+        }
         let mut change = Change::default();
         if let Some(halt) = self.halt() {
             if self.order.is_some() {
@@ -161,6 +168,9 @@ impl Runner {
             Err(reason) => return Box::pin(self.fail(change, reason)).await,
         };
         let mut outcome = self.call(&mut draft.request).await?;
+        if !self.post.news.events.is_empty() {
+            Box::pin(self.save_news()).await?;
+        }
         let usage = wire::read_usage(outcome.usage);
         self.stored.thread.usage += usage;
         self.current_mut().tokens = self.current().tokens.saturating_add(usage.total());
@@ -193,26 +203,6 @@ impl Runner {
         }
     }
 
-    async fn read_inbox(&mut self) -> Result<(), Problem> {
-        loop {
-            let (name, cursor) = (&self.stored.name, self.stored.thread.inbox_cursor);
-            let entries = self.threads.patient.read_log(name, pb::Log::Inbox, cursor).await?;
-            let Some(last) = entries.last() else { return Ok(()) };
-            self.stored.thread.inbox_cursor = last.number;
-            for entry in &entries {
-                let ours = &self.current().request.id;
-                match decode(&entry.value)? {
-                    Mail::Pause(run) if run == *ours => self.current_mut().pausing = true,
-                    Mail::Stop(run) if run == *ours => {
-                        self.order = self.order.max(Some(Order::Stop))
-                    }
-                    Mail::Cancel(run) if run == *ours => self.order = Some(Order::Cancel),
-                    Mail::Wake | Mail::Pause(_) | Mail::Stop(_) | Mail::Cancel(_) => {}
-                }
-            }
-        }
-    }
-
     /// Commits, and only then tells the follower.
     async fn save(&mut self, change: Change) -> Result<(), Problem> {
         let detail = self.follower.as_ref().map_or(pb::Detail::Result, |follower| follower.detail);
@@ -222,6 +212,8 @@ impl Runner {
         for (cursor, event) in (first..).zip(events) {
             let kind = match (event, self.place.head()) {
                 (Event::StateChanged(change), _) => Kind::StateChange(view::state_change(&change)),
+                (Event::Question(question), _) => Kind::Question(wire::question(*question)),
+                (Event::Btw(exchange), _) => Kind::Btw(wire::exchange(*exchange)),
                 (Event::StepMade(_), head) => Kind::Step(
                     head.map(|(id, step)| wire::step(*id, step.clone())).unwrap_or_default(),
                 ),

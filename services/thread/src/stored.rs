@@ -18,7 +18,7 @@ use crate::{Threads, list, notify};
 pub const QUEUE: &str = "threads";
 
 /// A reason is copied into events, receipts and lists.
-const REASON_CHARS: usize = 4000;
+pub const REASON_CHARS: usize = 4000;
 
 pub struct Stored {
     pub name: String,

@@ -1,12 +1,11 @@
 //! Whatever was recorded, what is sent obeys the provider's rules.
 
-use std::collections::HashSet;
-
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{RngSeed, TestRunner};
 use serde_json::{Value, json};
 use threadle_record::{Part, Reasoning, ToolCall, ToolResult};
+use threadle_scripted_model::{assert_valid_for_anthropic, assert_valid_for_openai};
 
 use super::*;
 
@@ -33,63 +32,6 @@ fn any_message() -> impl Strategy<Value = Message> {
     let speaker = select(vec![Speaker::User, Speaker::Assistant, Speaker::Tool, Speaker::System]);
     (speaker, prop::collection::vec(part, 0..4), any::<bool>())
         .prop_map(|(speaker, parts, interrupted)| Message { speaker, parts, interrupted, at: 0 })
-}
-
-fn assert_not_blank(text: &Value) {
-    assert!(!text.as_str().unwrap().trim().is_empty());
-}
-
-fn assert_fresh<'a>(id: &'a Value, seen: &mut HashSet<&'a str>) {
-    let id = id.as_str().unwrap();
-    assert!(!id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'));
-    assert!(seen.insert(id));
-}
-
-fn assert_valid_for_anthropic(messages: &[Value]) {
-    let (mut ids, mut open) = (HashSet::new(), Vec::new());
-    assert_eq!(messages.len() % 2, 1);
-    for (message, role) in messages.iter().zip(["user", "assistant"].into_iter().cycle()) {
-        assert_eq!(message["role"], role);
-        let blocks = message["content"].as_array().unwrap();
-        assert_ne!(blocks.last().unwrap()["type"], "thinking");
-        let (results, rest) = blocks.split_at(open.len());
-        assert!(results.iter().map(|block| &block["tool_use_id"]).eq(open.drain(..)));
-        for block in rest {
-            match (role, block["type"].as_str().unwrap()) {
-                (_, "text") => assert_not_blank(&block["text"]),
-                ("assistant", "thinking") => assert_not_blank(&block["signature"]),
-                ("assistant", "tool_use") => {
-                    assert!(block["input"].is_object());
-                    assert_fresh(&block["id"], &mut ids);
-                    open.push(&block["id"]);
-                }
-                misplaced => panic!("{misplaced:?}"),
-            }
-        }
-    }
-}
-
-fn assert_valid_for_openai(messages: &[Value]) {
-    let (mut ids, mut open, mut previous) = (HashSet::new(), Vec::new(), "assistant");
-    for message in messages {
-        let role = message["role"].as_str().unwrap();
-        if role == "tool" {
-            assert_eq!(&message["tool_call_id"], open.remove(0));
-        } else {
-            assert!(open.is_empty() && role != previous && role != "system");
-        }
-        for call in message["tool_calls"].as_array().into_iter().flatten() {
-            let arguments = call["function"]["arguments"].as_str().unwrap();
-            assert!(serde_json::from_str::<Value>(arguments).unwrap().is_object());
-            assert_fresh(&call["id"], &mut ids);
-            open.push(&call["id"]);
-        }
-        if message.get("tool_calls").is_none() {
-            assert_not_blank(&message["content"]);
-        }
-        previous = role;
-    }
-    assert!(open.is_empty() && previous != "assistant");
 }
 
 #[test]

@@ -1,56 +1,135 @@
-//! A model behind an HTTP API. It is sent the whole session each time, in a stable order, so that
-//! the provider can cache all but the end.
+//! A model behind an HTTP API, which reasons and calls tools until it has a reply. It is sent the
+//! whole session each time, in a stable order, so that the provider can cache all but the end.
+
+use std::collections::HashSet;
 
 use threadle_config::Llm;
 use threadle_model::{Completion, Delta, ModelError, Request, Stop};
 use threadle_proto::pb::activity::Kind;
-use threadle_record::{Message, Speaker, Usage};
+use threadle_record::{Message, Part};
+use threadle_tools::Spec;
 
 use super::{Attempt, Said};
 use crate::Gateway;
+use crate::context::Context;
 use crate::live::Live;
-use crate::outcome::Fault;
+use crate::outcome::{Fault, Transcript};
+use crate::turn::Turn;
+
+/// Before one request. Each leaves about a third of what it found.
+const MAX_SUMMARIES: u32 = 4;
 
 pub async fn say(
     gateway: &Gateway,
     llm: &Llm,
     attempt: &Attempt<'_>,
+    transcript: &mut Transcript,
     live: &Live,
-) -> Result<(Said, Usage), Fault> {
-    let turn = attempt.turn;
-    let history = gateway.history.turns(turn.tip, usize::MAX).await?;
-    let prompt = Message::new(Speaker::User, turn.request.prompt.as_str());
-    let earlier = history.iter().flat_map(|turn| &turn.messages);
-    let messages: Vec<&Message> = earlier.chain([&prompt]).chain(attempt.earlier).collect();
-    let system = match &llm.system {
-        Some(own) => format!("{own}\n\n{}", turn.request.instructions),
-        None => turn.request.instructions.clone(),
-    };
-    let json_schema = attempt.repair.and(attempt.schema).map(|schema| schema.for_provider());
-    let request = Request {
-        system: &system,
-        messages: &messages,
-        tools: &[],
-        json_schema: json_schema.as_ref(),
-        max_bytes: gateway.host.config.limits.text_bytes,
-    };
+) -> Result<Said, Fault> {
+    let kit = gateway.kit(attempt.turn, llm).await?;
+    let (context, specs) = (gateway.context(attempt.turn, llm).await?, kit.specs());
+    loop {
+        Box::pin(kit.finish_calls(transcript, live)).await?;
+        let limit = gateway.host.config.limits.model_calls;
+        if transcript.model_calls >= limit {
+            let message = format!(
+                "it reached the limit of {limit} model calls in a turn (`[limits] model_calls`)"
+            );
+            return Err(Fault::Permanent(message));
+        }
+        kit.take_incoming(transcript).await?;
+        transcript.add_notes(live.notes());
+        let Completion { mut message, usage, stop } =
+            complete(gateway, &context, &specs, attempt, transcript, live).await?;
+        transcript.model_calls += 1;
+        transcript.usage += usage;
+        if stop == Stop::Refusal {
+            let refusal = threadle_reply::excerpt(&message.text(), 300);
+            return Err(Fault::Permanent(format!("the model refused to answer: {refusal}")));
+        }
+        message.interrupted = stop == Stop::Length;
+        if message.tool_calls().next().is_none() {
+            return Ok(Said::Text(message));
+        }
+        live.take_partial();
+        name_calls(&mut message, transcript.messages.len());
+        transcript.push(message);
+    }
+}
+
+pub fn system_prompt(llm: &Llm, turn: &Turn) -> String {
+    match (&llm.system, turn.request.instructions.as_str()) {
+        (Some(own), "") => own.clone(),
+        (Some(own), instructions) => format!("{own}\n\n{instructions}"),
+        (None, instructions) => instructions.to_owned(),
+    }
+}
+
+/// One request, with older turns summarised if they do not fit.
+async fn complete(
+    gateway: &Gateway,
+    context: &Context<'_>,
+    specs: &[Spec],
+    attempt: &Attempt<'_>,
+    transcript: &mut Transcript,
+    live: &Live,
+) -> Result<Completion, Fault> {
+    let system = system_prompt(context.llm, attempt.turn);
+    let mut json_schema = attempt.repair.and(attempt.schema).map(|schema| schema.for_provider());
     let mut show = |delta: Delta<'_>| match delta {
         Delta::Text(text) => live.show(Kind::Text(text.to_owned())),
         Delta::Reasoning(text) => live.show(Kind::Reasoning(text.to_owned())),
     };
-    let completion = match gateway.models.complete(llm, request, &mut show).await {
-        Err(ModelError::SchemaUnsupported(_)) => {
-            gateway.models.complete(llm, Request { json_schema: None, ..request }, &mut show).await
+    let (mut summaries, mut overflow) = (0, None);
+    loop {
+        live.has_said(&transcript.messages);
+        let view = context.view(&transcript.messages);
+        let is_full = overflow.is_some() || view.bytes() + system.len() > context.room();
+        if is_full
+            && summaries < MAX_SUMMARIES
+            && let Some(cut) = view.cut(context.room())
+        {
+            live.take_partial();
+            live.notice("summarising the earlier part of the session");
+            let (summary, usage) = Box::pin(gateway.summarise(context, &view, cut)).await?;
+            drop(view);
+            transcript.push(summary);
+            transcript.usage += usage;
+            (summaries, overflow) = (summaries + 1, None);
+            continue;
         }
-        completion => completion,
-    };
-    let Completion { mut message, usage, stop } = completion?;
-    if stop == Stop::Refusal {
-        let refusal = threadle_reply::excerpt(&message.text(), 300);
-        return Err(Fault::Permanent(format!("the model refused to answer: {refusal}")));
+        if let Some(error) = overflow {
+            return Err(Fault::from(error));
+        }
+        let messages: Vec<&Message> = view.messages().collect();
+        // Some servers take no tools beside a schema, and others no earlier call without its tool.
+        let needs_tools =
+            json_schema.is_none() || messages.iter().any(|it| it.tool_calls().next().is_some());
+        let request = Request {
+            system: &system,
+            messages: &messages,
+            tools: if needs_tools { specs } else { &[] },
+            json_schema: json_schema.as_ref(),
+            max_bytes: gateway.host.config.limits.text_bytes,
+        };
+        match gateway.models.complete(context.llm, request, &mut show).await {
+            Err(ModelError::SchemaUnsupported(_)) if json_schema.is_some() => json_schema = None,
+            Err(error @ ModelError::ContextOverflow(_)) => overflow = Some(error),
+            completion => return Ok(completion?),
+        }
     }
-    message.interrupted = stop == Stop::Length;
-    Ok((Said::Text(message), usage))
+}
+
+/// Some servers give calls no id, or all the same one, and a result must find its own call.
+fn name_calls(message: &mut Message, position: usize) {
+    let mut taken = HashSet::new();
+    for (index, part) in message.parts.iter_mut().enumerate() {
+        if let Part::ToolCall(call) = part
+            && (call.id.is_empty() || !taken.insert(call.id.clone()))
+        {
+            call.id = format!("threadle_{position}_{index}");
+        }
+    }
 }
 
 impl From<ModelError> for Fault {
@@ -60,7 +139,7 @@ impl From<ModelError> for Fault {
                 Self::Transient { message, retry_after }
             }
             ModelError::ContextOverflow(message) => Self::Permanent(format!(
-                "the session is too long for the model, which `resume --fresh-session` mends: {message}"
+                "the request is too long for the model, and has nothing more to summarise: {message}"
             )),
             ModelError::SchemaUnsupported(message) | ModelError::Permanent(message) => {
                 Self::Permanent(message)

@@ -13,7 +13,8 @@ const QUOTED_CHARS: usize = 200;
 pub fn say(attempt: &Attempt<'_>, live: &Live) -> Result<Said, Fault> {
     let request = &attempt.turn.request;
     let context = request.context.clone().unwrap_or_default();
-    let (role, step) = (&context.role, context.step_number);
+    let (role, step) =
+        (if context.role.is_empty() { "agent" } else { &context.role }, context.step_number);
     // Both a poke's prompt and a question's end with what the person wrote.
     let heard =
         excerpt(request.prompt.trim_end().rsplit("\n\n").next().unwrap_or_default(), QUOTED_CHARS);

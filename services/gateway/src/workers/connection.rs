@@ -73,6 +73,10 @@ impl Connection {
 }
 
 impl Assignment {
+    pub fn send(&self, order: Order) {
+        self.connection.send(self.id, order);
+    }
+
     /// `None` if the worker is lost.
     pub async fn next(&mut self) -> Option<Frame> {
         self.frames.recv().await

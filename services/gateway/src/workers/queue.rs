@@ -8,8 +8,10 @@ use threadle_proto::pb::worker_frame::Kind as Frame;
 use threadle_proto::{Problem, pb};
 use threadle_record::canonical;
 use threadle_record::canonical::Blob;
+use threadle_record::human::Exchange;
+use threadle_record::thread::Mail;
 use threadle_service::ledger::{Claims, Drafts, decode};
-use threadle_service::{Commit, Signal, problems, telemetry};
+use threadle_service::{Commit, Signal, problems, telemetry, wire};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -47,12 +49,22 @@ impl Gateway {
         commit.write(&name, 0, &cleanup).placement = Some(waiting_in(queue_name(agent, false)));
     }
 
-    /// What became of the turn, if it was queued before.
+    /// What became of the turn, if it was queued before. It is told of its notes, some of which may
+    /// be new.
     pub(super) async fn queued_outcome(
         &self,
         turn: &Turn,
     ) -> Result<Option<pb::TurnOutcome>, Problem> {
         let found = self.find_turn(&turn.ref_name()).await?;
+        if found.is_some() && !turn.request.notes.is_empty() {
+            let mut commit = Commit::default();
+            for note in &turn.request.notes {
+                let id = note.id.parse().map_err(problems::invalid)?;
+                let told = Exchange { id, note: note.text.clone(), ..Exchange::default() };
+                commit.append(&turn.ref_name(), pb::Log::Inbox, &Mail::Told(Box::new(told)));
+            }
+            self.ledger.commit(commit).await?;
+        }
         found.map(|found| found.outcome().unwrap_or_else(|| Ok(waiting(turn, &found)))).transpose()
     }
 
@@ -119,11 +131,21 @@ impl Gateway {
             );
             let served = match Turn::new(self, request) {
                 Ok(turn) => {
+                    let turn = Arc::new(turn);
                     self.serve_for(&caller, &turn, &held.at, signal, seat).instrument(span).await
                 }
                 Err(problem) => Some(outcome::failed(problem)),
             };
-            if let Some(outcome) = served {
+            if let Some(question) = served.as_ref().and_then(outcome::unanswered) {
+                // The answer makes it due again. If that has come already, it is due now.
+                let mut asleep = Commit::default();
+                asleep.write(&held.at.name, version, &held.record).placement =
+                    Some(pb::Placement { due_at: u64::MAX, ..waiting_in(queue.clone()) });
+                asleep.check(question.clone());
+                if problems::unless_conflict(self.ledger.commit(asleep).await)?.is_some() {
+                    return Ok(());
+                }
+            } else if let Some(outcome) = served {
                 return self.finish_turn(held, outcome, Some(&caller)).await.map(drop);
             }
             commit.write(&held.at.name, version, &held.record).placement = Some(waiting_in(queue));
@@ -135,13 +157,22 @@ impl Gateway {
     async fn serve_for(
         &self,
         caller: &str,
-        turn: &Turn,
+        turn: &Arc<Turn>,
         held: &pb::RefVersion,
         mut signal: Signal,
         seat: Option<Seat>,
     ) -> Option<pb::TurnOutcome> {
         let (sender, mut activity) = mpsc::unbounded_channel();
         let live = Live::new(CancellationToken::new(), move |kind| drop(sender.send(kind)));
+        live.begin(turn);
+        let mut mail = self.ledger.signal(&held.name);
+        let mut cursor = self.hear_notes(&held.name, 0, &live).await;
+        let listen = async {
+            loop {
+                mail.raised().await;
+                cursor = self.hear_notes(&held.name, cursor, &live).await;
+            }
+        };
         let watch = async {
             self.lost(held, &mut signal).await;
             live.interrupted.cancel();
@@ -167,7 +198,19 @@ impl Gateway {
             outcome = self.serve_here(turn, seat, &live, || live.interrupted.cancelled()) => outcome,
             never = watch => never,
             never = show => never,
+            never = listen => never,
         }
+    }
+
+    /// Returns the new cursor. A note that is missed here goes with the next prompt.
+    async fn hear_notes(&self, name: &str, after: u64, live: &Live) -> u64 {
+        let entries = self.ledger.read_log(name, pb::Log::Inbox, after).await.unwrap_or_default();
+        for entry in &entries {
+            if let Ok(Mail::Told(told)) = decode(&entry.value) {
+                told.note().iter().for_each(|note| live.hear(wire::note(note)));
+            }
+        }
+        entries.last().map_or(after, |last| last.number)
     }
 }
 

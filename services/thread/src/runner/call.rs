@@ -57,6 +57,15 @@ impl Runner {
         let (mut deadline, mut interrupted) = (rules::deadline(self.current()), false);
         let is_command = self.threads.host.mode == Mode::Command;
         loop {
+            for request in self.post.for_turn.drain(..) {
+                exchange.send(pb::RunTurnRequest { tag, ..request });
+            }
+            for activity in std::mem::take(&mut self.post.to_show) {
+                self.show(activity, &mut drafts);
+            }
+            if self.post.is_urgent() {
+                Box::pin(self.save_news()).await?;
+            }
             let mut is_late = false;
             tokio::select! {
                 biased;

@@ -6,7 +6,7 @@ use threadle_proto::{Problem, pb};
 use threadle_record::{
     Field, Message, Object, ObjectId, Part, Quote, RoleSession, SessionId, Speaker, Step, TurnId,
 };
-use threadle_service::{Commit, heavy, now, problems, telemetry};
+use threadle_service::{Commit, heavy, now, problems, telemetry, wire};
 use threadle_workflow::{END, Role};
 
 use super::Runner;
@@ -17,6 +17,8 @@ pub struct Draft {
     pub step: Step,
     pub request: pb::TurnRequest,
     pub started_at: u64,
+    /// Names the turn's checkpoints.
+    pub work: TurnId,
 }
 
 /// The inner error is a reason to suspend the thread.
@@ -47,7 +49,7 @@ impl Runner {
         self.threads.check_agent(&self.agent_for(role)?)
     }
 
-    pub(super) async fn draft(&mut self, commit: &mut Commit) -> Drafted {
+    pub async fn draft(&mut self, commit: &mut Commit) -> Drafted {
         let workflow = Arc::clone(&self.place.pinned.workflow);
         let poke = self.current().poke.and_then(|text| Some((text, self.place.head()?.clone())));
         let name = poke.as_ref().map_or(&self.stored.thread.next_role, |(_, (_, step))| &step.role);
@@ -216,6 +218,10 @@ impl Runner {
             prompt.text.as_bytes(),
             asked_by.as_bytes(),
         ];
+        // All but the prompt, so that `resume` can add to that and still find the finished work.
+        let (head, fresh) =
+            (thread.head.unwrap_or_default(), u8::from(thread.resumption.fresh_session));
+        let work = TurnId::derive(&[asked[0], asked[1], asked[2], &head.0, &[fresh], asked[5]]);
         let context = pb::TurnContext {
             thread_id: thread.id.to_string(),
             role: step.role.clone(),
@@ -247,9 +253,11 @@ impl Runner {
             resumed: self.resumed,
             requester: run.request.id.clone(),
             traceparent: telemetry::traceparent(),
+            work_id: work.to_string(),
+            notes: thread.notes.iter().map(wire::note).collect(),
             ..Default::default()
         };
-        Ok(Draft { step, request, started_at: now() })
+        Ok(Draft { step, request, started_at: now(), work })
     }
 
     async fn output_of(&self, step: Option<ObjectId>) -> Result<String, Problem> {

@@ -4,18 +4,18 @@ use std::ops::ControlFlow;
 
 use threadle_proto::{Problem, pb};
 use threadle_record::thread::{Event, Resumption, Thread};
-use threadle_record::{Message, Object, Step, Turn};
+use threadle_record::{Message, Object, Step, Turn, TurnId};
 use threadle_service::ledger::decode;
-use threadle_service::{heavy, now, problems, wire};
+use threadle_service::{heavy, now, problems, questions, wire};
 use threadle_workflow::END;
 
 use super::draft::Draft;
 use super::{Flow, Runner};
+use crate::git::git_commit;
 use crate::place::read_output;
 use crate::receipt::Receipt;
 use crate::rules::{self, Halt, Order};
 use crate::stored::Change;
-use crate::workspace::git_commit;
 
 /// A failure suspends a thread, unless it was only being poked.
 pub fn failure(thread: &Thread, reason: String) -> (Halt, Receipt) {
@@ -61,7 +61,14 @@ impl Runner {
         let Object::Step(step) = object else { unreachable!("it was made a step above") };
         if let Some(turn) = &outcome.stored {
             change.commit.delete(&turn.name);
+            let works = TurnId::work_prefix(&self.stored.thread.id.to_string());
+            change.commit.delete(&format!("{works}{}", draft.work));
         }
+        if std::mem::take(&mut self.stored.thread.has_asked) {
+            let scope = self.stored.thread.id.to_string();
+            Box::pin(questions::withdraw(&self.threads.patient, &scope, |_| true)).await?;
+        }
+        self.stored.thread.notes.retain(|note| !outcome.notes.contains(&note.id.to_string()));
         change.events.push(Event::StepMade(id));
 
         let thread = &mut self.stored.thread;

@@ -1,4 +1,4 @@
-//! Waiting, for a retry or a worker. The wait is stored, so it survives a crash.
+//! Waiting, for a retry, a worker or a human. The wait is stored, so it survives a crash.
 //!
 //! A server lets go of a waiting thread, which then costs nothing until it falls due. A command
 //! keeps its own, because no server would run it.
@@ -32,7 +32,7 @@ impl Runner {
         }
         let is_early =
             run.wait.as_ref().and_then(|wait| wait.until).is_some_and(|until| now() < until);
-        if is_early || host.draining.is_cancelled() {
+        if is_early || run.waits_for_human() || host.draining.is_cancelled() {
             return self.rest(Change::default()).await.map(Some);
         }
         if run.wait.as_ref().is_some_and(|wait| !wait.reason.is_empty()) {

@@ -12,7 +12,10 @@ const HISTORY_BYTES: usize = 32_000;
 pub async fn compose(gateway: &Gateway, attempt: &Attempt<'_>) -> Result<String, Fault> {
     let turn = attempt.turn;
     let history = gateway.history.turns(turn.tip, HISTORY_BYTES).await?;
-    let mut text = format!("{}\n\n", turn.request.instructions.trim_end());
+    let mut text = turn.request.instructions.trim_end().to_owned();
+    if !text.is_empty() {
+        text += "\n\n";
+    }
     if let Some(task) =
         turn.task.filter(|_| history.first().is_some_and(|oldest| oldest.parent.is_some()))
     {

@@ -1,15 +1,13 @@
-//! The directories that threads may work in. Symbolic links are followed before any check.
-
-mod git;
+//! The directories that threads and chats may work in. Symbolic links are followed before any check.
 
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::Context;
-pub use git::git_commit;
 use threadle_proto::Problem;
-use threadle_service::{Host, Mode};
 use tonic::Code;
+
+use crate::{Host, Mode};
 
 pub struct Workspace {
     /// `None` for a command, whose caller is the operator and may work anywhere.
@@ -29,7 +27,7 @@ impl Workspace {
         Ok(Self { home: home.transpose()?, roots })
     }
 
-    /// A new thread's directory. Empty asks for the default.
+    /// The directory of a new thread or chat. Empty asks for the default.
     pub fn thread_directory(&self, asked: &str) -> Result<String, Problem> {
         let refused = |why: &str| {
             Problem::new(

@@ -1,0 +1,40 @@
+//! Tools that `main` hands the gateway: those that are written over Threadle's public client.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use threadle_record::chat::Rights;
+use threadle_tools::Tool;
+
+/// By the name that grants each in an agent's `tools`.
+pub type Extensions = HashMap<&'static str, Arc<dyn Extension>>;
+
+#[tonic::async_trait]
+pub trait Extension: Send + Sync {
+    /// The tools for one turn. Their specs must be the same each time, for providers' caches.
+    fn tools(&self, user: &ToolUser) -> Vec<Arc<dyn Tool>>;
+
+    /// What has come for the agent. It is asked before each request to the model.
+    async fn incoming(&self, _user: &ToolUser) -> Option<Incoming> {
+        None
+    }
+}
+
+/// Whose turn it is.
+#[derive(Clone, Debug, Default)]
+pub struct ToolUser {
+    pub agent: String,
+    pub session_id: String,
+    /// Empty in a chat.
+    pub thread_id: String,
+    /// Whoever made the chat, for `threadle_service::auth::on_behalf`.
+    pub maker: Option<Rights>,
+}
+
+pub struct Incoming {
+    /// It joins the session as a user's message, so it must say who it is from.
+    pub text: String,
+    /// Awaited once the text is on disk, and dropped if it never is.
+    pub acknowledge: BoxFuture<'static, ()>,
+}

@@ -1,0 +1,10 @@
+//! The built-in agent at work, and the people who talk to it: chats, tools, questions and btw.
+
+mod btw;
+mod chats;
+mod histories;
+mod local_model;
+mod questions;
+mod rig;
+mod tools;
+mod workers;
