@@ -16,10 +16,12 @@ use crate::stored::Stored;
 impl Threads {
     pub async fn delete(self: &Arc<Self>, request: &Request, id: &str) -> Result<String, Problem> {
         loop {
+            // The receipt is read second: it is written by the commit that takes the thread away.
+            let found = Stored::find(&self.ledger, id).await;
             if let Some(first) = receipt::recall(&self.ledger, request).await? {
                 return Ok(first.concat());
             }
-            let stored = Stored::find(&self.ledger, id).await?;
+            let stored = found?;
             let id = stored.thread.id;
             if stored.live_run().is_some() {
                 return Err(Refusal::Running.problem("delete", id));

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use threadle_proto::pb::thread_event::Kind;
 use threadle_proto::pb::turn_outcome::Kind as Outcome;
 use threadle_proto::{Problem, pb};
-use threadle_record::thread::{Event, Run};
+use threadle_record::thread::{Event, Rest, Run};
 use threadle_service::ledger::{Claims, back_off};
 use threadle_service::{Mode, Signal, now, problems, wire};
 use tracing::Instrument;
@@ -155,7 +155,8 @@ impl Runner {
         }
         let mut change = Change::default();
         if let Some(halt) = self.halt() {
-            if self.order.is_some() {
+            // A run that is out of time may have left a turn in a worker's queue.
+            if self.order.is_some() || halt.rest == Rest::Suspended {
                 Box::pin(self.threads.drop_turns(&self.stored, &mut change.commit)).await?;
             }
             return Box::pin(self.finish(change, halt, Receipt::default())).await;

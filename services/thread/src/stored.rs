@@ -140,6 +140,9 @@ impl Stored {
             );
         }
         if let Some(run) = run {
+            if run.poke.is_some() && run.steps == 0 {
+                receipt.failure.get_or_insert_with(|| "it was stopped".to_owned());
+            }
             (receipt.fingerprint, receipt.first_event) = (run.request.fingerprint, run.cursor);
             change.commit.write(&Receipt::name(self.thread.id, &run.request), 0, &receipt);
         }

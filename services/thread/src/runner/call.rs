@@ -50,8 +50,10 @@ impl Runner {
         });
 
         let mut drafts = Drafts::default();
-        // A turn that went to a worker elsewhere has been shown from there.
-        if self.current().wait.is_none() {
+        // After a wait the turn may have been shown from elsewhere, or may only wait again. If it
+        // does begin anew, watchers must be told to discard the text that they hold.
+        let mut unannounced = Some(started);
+        if let Some(started) = unannounced.take_if(|_| self.current().wait.is_none()) {
             self.show(Activity::Started(started), &mut drafts);
         }
         let (mut deadline, mut interrupted) = (rules::deadline(self.current()), false);
@@ -74,7 +76,12 @@ impl Runner {
                 () = drafts.due() => Box::pin(drafts.flush(&self.threads.patient, &self.stored.name, self.stored.claim())).await,
                 response = exchange.receive() => match response.map(|response| response.kind) {
                     Ok(Some(Response::Outcome(outcome))) => return Ok(outcome),
-                    Ok(Some(Response::Activity(pb::Activity { kind: Some(activity) }))) => self.show(activity, &mut drafts),
+                    Ok(Some(Response::Activity(pb::Activity { kind: Some(activity) }))) => {
+                        if let Some(started) = unannounced.take() {
+                            self.show(Activity::Started(started), &mut drafts);
+                        }
+                        self.show(activity, &mut drafts);
+                    }
                     Ok(_) => {}
                     Err(problem) if problem.is_transient() => {
                         let waiting_for = "the gateway".to_owned();

@@ -136,8 +136,7 @@ impl Runner {
         }
         if let Some(order) = self.order {
             let halt = Halt::ordered(&self.stored.thread, order);
-            let failure = self.current().poke.map(|_| "it was stopped".to_owned());
-            return self.finish(change, halt, Receipt { failure, ..Receipt::default() }).await;
+            return self.finish(change, halt, Receipt::default()).await;
         }
         let run = self.current();
         let is_late = rules::deadline(run).is_some_and(|deadline| now() >= deadline);

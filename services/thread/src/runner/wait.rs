@@ -32,7 +32,14 @@ impl Runner {
         }
         let is_early =
             run.wait.as_ref().and_then(|wait| wait.until).is_some_and(|until| now() < until);
-        if is_early || run.waits_for_human() || host.draining.is_cancelled() {
+        if is_early || run.waits_for_human() {
+            return self.rest(Change::default()).await.map(Some);
+        }
+        if host.draining.is_cancelled() {
+            // The mail that ended a wait has been read, so no other would make the thread due.
+            if let Some(wait) = &mut self.current_mut().wait {
+                wait.until.get_or_insert(0);
+            }
             return self.rest(Change::default()).await.map(Some);
         }
         if run.wait.as_ref().is_some_and(|wait| !wait.reason.is_empty()) {
