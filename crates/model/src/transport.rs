@@ -131,6 +131,9 @@ fn client(tls: bool, loopback: bool) -> Result<Client, ModelError> {
     if !tls {
         // The system's certificates are slow to load, and a small container has none.
         builder = builder.tls_certs_only([]);
+        // llama.cpp closes a connection after a stream without saying so, which loses a request
+        // that follows at once. Without TLS a new connection costs next to nothing.
+        builder = builder.pool_max_idle_per_host(0);
     }
     if loopback {
         builder = builder.no_proxy();
