@@ -86,7 +86,11 @@ impl<'a> Decoder<'a> {
         let mut number = 0;
         for shift in (0..u64::BITS).step_by(7) {
             let [byte] = self.fixed()?;
-            number |= u64::from(byte & 0x7f) << shift;
+            let bits = u64::from(byte & 0x7f);
+            if (byte == 0 && shift > 0) || bits << shift >> shift != bits {
+                break;
+            }
+            number |= bits << shift;
             if byte < 0x80 {
                 return Ok(number);
             }
