@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub use error::StoreError;
 pub use sqlite::Sqlite;
-pub use store::Store;
+pub use store::{Claimed, Presence, Store};
 use threadle_proto::Problem;
 use threadle_proto::pb::ledger_server::LedgerServer;
 use threadle_proto::pb::step_service_server::StepServiceServer;

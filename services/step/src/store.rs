@@ -1,4 +1,4 @@
-//! What a store promises. `tests/ledger` holds the contract suite.
+//! What a store promises. `tests/step/contract` holds the contract suite.
 //!
 //! The ledger's messages are its whole vocabulary, so stores take them as they are.
 

@@ -48,22 +48,29 @@ impl Check<'_> {
     }
 
     fn objects(&mut self) -> Result<()> {
-        let mut query = self.db.prepare("SELECT key, rest_of_hash, data FROM objects")?;
+        let mut query = self.db.prepare("SELECT key, rest_of_hash, data, is_step FROM objects")?;
         let mut rows = query.query([])?;
         while let Some(row) = rows.next()? {
-            let id = objects::id_of(row)?;
             self.report.objects += 1;
-            self.note(format_args!("object {id}"), self.object(id, bytes(row, 2)))?;
+            let Ok(id) = objects::id_of(row) else {
+                self.note("an object", Err(StoreError::Damaged("its id is not a hash".into())))?;
+                continue;
+            };
+            let checked = self.object(id, bytes(row, 2), row.get(3).ok());
+            self.note(format_args!("object {id}"), checked)?;
         }
         Ok(())
     }
 
-    fn object(&self, id: ObjectId, data: &[u8]) -> Result<()> {
+    fn object(&self, id: ObjectId, data: &[u8], is_step: Option<bool>) -> Result<()> {
         let record = objects::unpack(data)?;
         if ObjectId::of(&record) != id {
             return Err(StoreError::Damaged("its content does not match its hash".into()));
         }
         canonical::decode::<Object>(&record)?;
+        if is_step != Some(Object::is_step(&record)) {
+            return Err(StoreError::Damaged("it is indexed as another kind of object".into()));
+        }
         self.links(&record)
     }
 

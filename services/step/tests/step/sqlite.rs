@@ -1,0 +1,91 @@
+//! The contract on SQLite, and what becomes of a file that is damaged or from the future.
+
+use std::fs;
+use std::sync::Arc;
+
+use rusqlite::Connection;
+use tempfile::TempDir;
+use threadle_proto::{Problem, pb};
+use threadle_record::{Object, ObjectId, Origin, canonical};
+use threadle_step::{Sqlite, Store, StoreError};
+
+use crate::contract::{Backing, append, text, write, writing};
+
+impl Backing for TempDir {
+    async fn open(&self) -> Arc<dyn Store> {
+        Arc::new(Sqlite::open(self.path()).unwrap())
+    }
+}
+
+contract!(Some(TempDir::new().unwrap()));
+
+/// A closed store with a text in row 1, an origin in row 2 that links to it, and a ref and an
+/// event that link to the origin. Also returns the text's id.
+async fn filled() -> (TempDir, ObjectId) {
+    let folder = TempDir::new().unwrap();
+    let (id, record) = text("The task.");
+    let origin = canonical::encode(&Object::Origin(Origin { workflow: id, task: id }));
+    let link = canonical::encode(&ObjectId::of(&origin));
+    let request = pb::CommitRequest {
+        objects: vec![record, origin],
+        appends: vec![append("a", pb::Log::Events, link.clone())],
+        ..writing([write("a", 0, link)])
+    };
+    folder.open().await.commit(request).await.unwrap();
+    (folder, id)
+}
+
+fn tamper(folder: &TempDir, sql: &str) {
+    Connection::open(folder.path().join("ledger.db")).unwrap().execute_batch(sql).unwrap();
+}
+
+#[tokio::test]
+async fn verify_names_each_kind_of_damage() {
+    let kinds = [
+        ("UPDATE objects SET data = (SELECT data FROM objects WHERE id = 1)", "match its hash"),
+        ("UPDATE objects SET data = substr(data, 1, length(data) - 2)", "object "),
+        ("UPDATE objects SET data = 7", "cut short"),
+        ("UPDATE objects SET rest_of_hash = x'00' WHERE id = 1", "not a hash"),
+        ("UPDATE objects SET is_step = 1", "another kind"),
+        ("DELETE FROM objects WHERE id = 1", "which is missing"),
+        ("DELETE FROM objects WHERE id = 2; DELETE FROM entries", "a: it links to"),
+        ("DELETE FROM objects WHERE id = 2; UPDATE refs SET value = x'00'", "entry 1 of a"),
+        ("UPDATE refs SET value = x'05'", "a: the record is damaged"),
+        (
+            "PRAGMA writable_schema = ON;
+             UPDATE sqlite_schema SET sql = replace(sql, '(key)', '(is_step)') WHERE type = 'index'",
+            "objects_by_key",
+        ),
+    ];
+    for (sql, fault) in kinds {
+        let (folder, _) = filled().await;
+        tamper(&folder, sql);
+        let report = folder.open().await.verify().await.unwrap();
+        assert!(
+            !report.ok && report.faults.iter().any(|it| it.contains(fault)),
+            "{sql}: {report:?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_object_is_an_error_and_never_a_wrong_result() {
+    let (folder, id) = filled().await;
+    tamper(&folder, "UPDATE objects SET data = (SELECT data FROM objects WHERE id = 2)");
+    assert!(matches!(folder.open().await.record(id).await, Err(StoreError::Damaged(_))));
+}
+
+#[tokio::test]
+async fn a_newer_format_or_a_file_that_is_no_store_is_refused_and_left_untouched() {
+    let (folder, _) = filled().await;
+    let path = folder.path().join("ledger.db");
+    tamper(&folder, "PRAGMA user_version = 1000");
+    let newer = fs::read(&path).unwrap();
+    for (content, reason) in
+        [(newer, "STORE_TOO_NEW"), (b"notes\n".repeat(999), "STORE_UNOPENABLE")]
+    {
+        fs::write(&path, &content).unwrap();
+        assert_eq!(Problem::from(Sqlite::open(folder.path()).err().unwrap()).reason, reason);
+        assert!(fs::read(&path).unwrap() == content);
+    }
+}
