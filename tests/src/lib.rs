@@ -9,12 +9,14 @@
 mod home;
 mod parts;
 mod process;
+mod relay;
 mod server;
 mod wait;
 
 pub use home::Home;
 pub use parts::{binary, local_model, program, repository, shared};
 pub use process::{Finished, Process, is_alive};
+pub use relay::Relay;
 pub use rustix::process::Signal;
 pub use server::{Layout, Part, Port, Server};
 pub use wait::{PATIENCE, eventually, in_time, wait_for, wait_until};

@@ -105,8 +105,8 @@ impl Finished {
     /// What a failed command with `--json` reports: `reason`, `message` and `hint`.
     #[track_caller]
     pub fn error(&self) -> Value {
-        let mut documents = serde_json::Deserializer::from_str(&self.stderr).into_iter::<Value>();
-        let report = documents.next().and_then(Result::ok).filter(|_| self.code == Some(1));
+        let last_line = self.stderr.lines().last().filter(|_| self.code == Some(1));
+        let report = last_line.and_then(|line| serde_json::from_str::<Value>(line).ok());
         report.unwrap_or_else(|| panic!("no error was reported: {self:?}"))["error"].take()
     }
 }

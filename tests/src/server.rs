@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use threadle_client::{Client, Endpoint};
 use tokio::net::TcpSocket;
 
-use crate::{Finished, Home, PATIENCE, Process, Signal, binary};
+use crate::{Finished, Home, PATIENCE, Process, Relay, Signal, binary};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layout {
@@ -58,6 +58,8 @@ impl Port {
 pub struct Server {
     processes: BTreeMap<Part, Process>,
     ports: BTreeMap<Part, Port>,
+    /// Where the other parts call a part, if not at its own port.
+    detours: BTreeMap<Part, String>,
     layout: Layout,
     home: Home,
 }
@@ -67,7 +69,8 @@ impl Server {
     pub fn start(home: &Home, layout: Layout) -> Self {
         let parts = [Part::Serve, Part::Thread, Part::Gateway, Part::Bus, Part::Step];
         let ports = parts.map(|part| (part, Port::reserve())).into();
-        let mut server = Self { processes: BTreeMap::new(), ports, layout, home: home.clone() };
+        let (processes, detours) = Default::default();
+        let mut server = Self { processes, ports, detours, layout, home: home.clone() };
         layout.parts().iter().for_each(|&part| server.launch(part));
         server
     }
@@ -80,12 +83,20 @@ impl Server {
             _ => self.home.program(binary(&format!("threadle-{part:?}").to_lowercase())),
         };
         command.arg("--listen").arg(self.address_of(part).to_string());
-        command.env("THREADLE_STEP_URL", self.url_of(Part::Step));
-        command.env("THREADLE_GATEWAY_URL", self.url_of(Part::Gateway));
-        command.env("THREADLE_BUS_URL", self.url_of(Part::Bus));
+        for callee in [Part::Step, Part::Gateway, Part::Bus] {
+            let url = self.detours.get(&callee).cloned().unwrap_or_else(|| self.url_of(callee));
+            command.env(format!("THREADLE_{callee:?}_URL").to_uppercase(), url);
+        }
         let mut process = Process::spawn(&mut command);
         process.wait_for_output("is listening on");
         self.processes.insert(part, process);
+    }
+
+    /// Parts that are launched from now on call `part` through the relay.
+    pub async fn intercept(&mut self, part: Part) -> Relay {
+        let relay = Relay::to(self.address_of(part)).await;
+        self.detours.insert(part, format!("http://{}", relay.address));
+        relay
     }
 
     /// `kill -9`.

@@ -1,14 +1,17 @@
 //! Workflows and requests that several suites use.
 
-use threadle_client::pb;
-use threadle_tests::Home;
+use serde_json::Value;
+use threadle_client::{Client, ThreadEvents, Worker, pb};
+use threadle_tests::{Home, in_time, wait_until};
+use tokio::task::JoinSet;
 
-/// A home with the workflows `chore` (a doer is done) and `review` (a writer drafts until a
-/// reviewer approves).
+/// A home with the workflows `chore` (a doer is done), `review` (a writer drafts until a
+/// reviewer approves) and `endless`.
 pub fn home(config: &str) -> Home {
     let home = Home::new(config);
     home.write("work/.workflows/chore.yaml", CHORE);
     home.write("work/.workflows/review.yaml", REVIEW);
+    home.write("work/.workflows/endless.yaml", ENDLESS);
     home
 }
 
@@ -28,4 +31,72 @@ pub fn new_thread(workflow: &str, prompt: &str, agent: &str) -> Option<pb::NewTh
 
 pub fn run_request(workflow: &str, prompt: &str, agent: &str) -> pb::RunThreadRequest {
     pb::RunThreadRequest { thread: new_thread(workflow, prompt, agent), ..Default::default() }
+}
+
+/// Two roles that hand the work back and forth until a limit stops them.
+pub const ENDLESS: &str = "
+name: endless
+description: Goes on for as long as it may.
+roles:
+  ping:
+    frontmatter: { type: object, properties: { $status: { const: done } }, required: [$status] }
+  pong:
+    frontmatter: { type: object, properties: { $status: { const: done } }, required: [$status] }
+graph:
+  $START: { new: { role: ping, prompt: Begin. } }
+  ping: { done: { role: pong, prompt: Your turn. } }
+  pong: { done: { role: ping, prompt: Your turn. } }
+";
+
+pub const WORKER: &str = "[agents.remote]\nkind = 'worker'\n";
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
+}
+
+/// A thread's state as a word, such as `idle`.
+pub fn state(thread: &Value) -> String {
+    text(&thread["state"]).trim_start_matches("THREAD_STATE_").to_lowercase()
+}
+
+/// The ids of a thread's steps, oldest first.
+pub fn step_ids(home: &Home, thread: &str) -> Vec<String> {
+    let list = home.json(&format!("step list {thread}"));
+    let steps = list["steps"].as_array().into_iter().flatten();
+    steps.map(|step| text(&step["id"]).to_owned()).collect()
+}
+
+/// Runs a command that leaves its thread suspended, and returns the thread's id and reason.
+#[track_caller]
+pub fn suspends(home: &Home, line: &str) -> (String, String) {
+    let thread = home.run(&format!("--json {line}")).exits(3).json();
+    assert_eq!(state(&thread), "suspended");
+    (text(&thread["id"]).to_owned(), text(&thread["reason"]).to_owned())
+}
+
+/// Waits until a thread says that it is waiting for `what`.
+pub fn wait_until_parked(home: &Home, id: &str, what: &str) {
+    wait_until(what, || home.json(&format!("thread show {id}"))["waitingFor"] == what);
+}
+
+/// Serves turns until the returned set is dropped.
+pub fn serve(worker: Worker, client: &Client) -> JoinSet<()> {
+    let (mut running, client) = (JoinSet::new(), client.clone());
+    running.spawn(async move { worker.run(&client).await.unwrap() });
+    running
+}
+
+/// The thread as a run left it.
+pub async fn outcome(events: ThreadEvents) -> pb::Thread {
+    in_time("the end of a run", events.result()).await.unwrap().thread.unwrap()
+}
+
+#[track_caller]
+pub fn assert_holds(text: &str, wanted: &[&str], unwanted: &[&str]) {
+    for piece in wanted {
+        assert!(text.contains(piece), "{piece:?} is missing from:\n{text:.6000}");
+    }
+    for piece in unwanted {
+        assert!(!text.contains(piece), "{piece:?} should not be in:\n{text:.6000}");
+    }
 }

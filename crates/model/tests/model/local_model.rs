@@ -1,14 +1,13 @@
 //! Against a real model. Start `tests/local-model/serve 8080`, then run
-//! `THREADLE_LOCAL_MODEL=http://127.0.0.1:8080/v1 cargo test -p threadle-model -- --ignored`.
+//! `THREADLE_TEST_MODEL=http://127.0.0.1:8080/v1 cargo test -p threadle-model`.
 
 use serde_json::json;
 
 use super::*;
 
 #[tokio::test]
-#[ignore = "needs tests/local-model/serve"]
 async fn a_real_model_replies_follows_a_schema_and_overflows_in_every_style() {
-    let url = std::env::var("THREADLE_LOCAL_MODEL").expect("THREADLE_LOCAL_MODEL is its URL");
+    let Some(url) = threadle_tests::local_model() else { return };
     let verdict = |status| {
         let score = json!({ "type": "integer", "minimum": 1, "maximum": 5 });
         let properties =
