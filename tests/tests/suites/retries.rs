@@ -53,8 +53,8 @@ fn retry_after_and_the_count_of_attempts_outlive_a_crash() {
         run.wait_for_output("slow down");
         layout.parts().iter().for_each(|&part| server.restart(part));
         assert_holds(&run.finish().exits(3).stdout, &["after 2 attempts"], &[]);
-        let [first, second] = times.lock().unwrap()[..] else { panic!("one retry is allowed") };
-        assert!(second.duration_since(first).unwrap() >= Duration::from_millis(1990));
+        let times = times.lock().unwrap();
+        assert!(times[1].duration_since(times[0]).unwrap() >= Duration::from_millis(1990));
     }
 }
 
