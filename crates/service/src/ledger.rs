@@ -134,12 +134,18 @@ impl Ledger {
     pub async fn get(&self, name: &str) -> Result<Option<pb::Ref>, Problem> {
         let request = pb::GetRefRequest { name: name.to_owned() };
         let call = async |mut client: LedgerClient<_>, request| client.get_ref(request).await;
-        Ok(self.call(request, call).await?.r#ref)
+        Ok(self.call(request, call).await?.r#ref.map(|found| self.vouched(found)))
     }
 
     pub async fn list(&self, request: pb::ListRefsRequest) -> Result<Vec<pb::Ref>, Problem> {
         let call = async |mut client: LedgerClient<_>, request| client.list_refs(request).await;
-        Ok(self.call(request, call).await?.refs)
+        let refs = self.call(request, call).await?.refs;
+        Ok(refs.into_iter().map(|found| self.vouched(found)).collect())
+    }
+
+    /// A step service that has just restarted takes us for dead until we attend again.
+    fn vouched(&self, found: pb::Ref) -> pb::Ref {
+        pb::Ref { held: found.held || self.is_ours(&found), ..found }
     }
 
     /// The only ref that is named `names` and then an id that starts with `id`.
