@@ -32,7 +32,7 @@ use crate::live::Scene;
 use crate::turn::Turn;
 
 /// An owner that has not taken a btw by then is between turns, or frozen.
-const OWNER_TAKES_WITHIN: Duration = Duration::from_secs(3);
+const OWNER_TAKES_WITHIN: Duration = Duration::from_secs(5);
 /// A btw is an aside. A note is copied into its thread's record until it is delivered.
 const MAX_TEXT_BYTES: usize = 64 << 10;
 

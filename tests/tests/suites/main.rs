@@ -22,5 +22,6 @@ mod retries;
 mod scripts;
 mod streams;
 mod suspensions;
+mod talk;
 mod texts;
 mod traces;

@@ -78,7 +78,10 @@ impl Runner {
             reason,
             until: retry_after.map(|delay| now().saturating_add(delay)),
         };
+        // The worker that a turn is queued for may have asked its question already.
+        let has_asked = run.waits_for_human() && wait.until.is_none();
         match &mut run.wait {
+            _ if has_asked => {}
             Some(same) if same.waiting_for == wait.waiting_for && wait.reason.is_empty() => {
                 *same = wait
             }

@@ -26,6 +26,8 @@ async fn every_history_is_valid_after_cancels_crashes_and_forks_at_random_points
         let quick = json!({ "command": format!("seq {}", random.u32(1..200)) });
         match random.u8(..8) {
             _ if is_summary(seen) => Answer::text("Things happened."),
+            _ if seen.last_user_text() == "Hang." => shell(HELD),
+            _ if seen.last_user_text().ends_with("Answer.") => Answer::text("Done."),
             0 | 1 => Answer::reasoning("Hm.", "signed")
                 .and_tool_call("shell", quick.clone())
                 .and_tool_call("shell", quick),
@@ -39,11 +41,23 @@ async fn every_history_is_valid_after_cancels_crashes_and_forks_at_random_points
     });
     let mut random = fastrand::Rng::with_seed(5);
     let mut ids = vec![rig.sessions().create("gpt").await, rig.sessions().create("claude").await];
-    for round in 0..40 {
+    // However the timing below falls, both APIs are sent an interrupted call and a summary.
+    for (index, id) in ids.iter().enumerate() {
+        let sessions = rig.sessions();
+        let reply = sessions.send(message(id, "", "Hang."));
+        until("the tool", || rig.home.read("work/started").lines().count() > index).await;
+        sessions.cancel(id).await;
+        reply.await.unwrap();
+        sessions.say(id, "Answer.").await;
+        sessions.say(id, &"Answer.".repeat(400)).await;
+    }
+    for round in 0..30 {
         let (sessions, id, before) =
             (rig.sessions(), random.choice(&ids).unwrap().clone(), rig.model.requests().len());
         let reply =
             sessions.send(message(&id, "", &format!("Message {round}. {}", "word ".repeat(80))));
+        let prompt = format!("Message {round}.");
+        eventually("the turn", async || sessions.contents(&id).await.concat().find(&prompt)).await;
         until("the model", || rig.model.requests().len() > before).await;
         // This picks the moment, and any moment must do.
         tokio::time::sleep(std::time::Duration::from_millis(random.u64(..40))).await;

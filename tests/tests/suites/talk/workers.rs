@@ -14,7 +14,9 @@ struct Worker {
 
 fn rig(grace: &str) -> Rig {
     Rig::start(
-        &format!("\n[agents.w]\nkind = 'worker'\n[session]\nquestion_grace = '{grace}'"),
+        &format!(
+            "\n[agents.w]\nkind = 'worker'\n[server]\nworker_heartbeat = '10m'\n[session]\nquestion_grace = '{grace}'"
+        ),
         |_| Answer::text("Busy."),
     )
 }
