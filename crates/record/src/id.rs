@@ -100,6 +100,7 @@ derived_id!(SessionId, "session");
 derived_id!(TurnId, "turn");
 derived_id!(QuestionId, "question");
 derived_id!(BtwId, "btw");
+derived_id!(PlanId, "plan");
 
 impl TurnId {
     /// How the refs of the turns that are stored for a thread, or any other scope, are named.

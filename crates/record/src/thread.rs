@@ -1,7 +1,7 @@
 //! A thread's ref: the one mutable record of a thread, and the entries of its logs.
 
 use crate::human::{A_HUMAN, Exchange, Note, Question};
-use crate::{Millis, ObjectId, ThreadId, Usage, canonical};
+use crate::{Millis, ObjectId, PlanId, ThreadId, Usage, canonical};
 
 canonical! {
     pub struct Thread {
@@ -40,6 +40,8 @@ canonical! {
         pub notes: Vec<Note>,
         /// A human has been asked something since the head step.
         pub has_asked: bool,
+        /// The plan that it is a task of, which is told whenever it ends or fails.
+        pub plan: Option<PlanId>,
     }
 }
 

@@ -115,7 +115,7 @@ pub(crate) fn comment(rest: &str) -> Option<&str> {
 }
 
 /// JSON is YAML, but for a few characters in strings that YAML wants escaped.
-pub(crate) fn json_as_yaml(json: &str) -> String {
+pub fn json_as_yaml(json: &str) -> String {
     let is_special = |c| {
         matches!(
             c,

@@ -3,8 +3,8 @@
 //! A part that is at fault is left out of later checks, so one mistake is reported once.
 
 mod graph;
-mod keys;
-mod roles;
+pub(crate) mod keys;
+pub(crate) mod roles;
 
 use std::collections::HashMap;
 

@@ -41,7 +41,7 @@ impl Faults {
 
 /// Collects faults while checking goes on.
 #[derive(Default)]
-pub(crate) struct Report {
+pub struct Report {
     /// The paths that [`Node::file`] counts in.
     pub files: Vec<String>,
     faults: Vec<(usize, u32, String)>,
@@ -91,12 +91,12 @@ impl Report {
 }
 
 /// A name from the file, made safe to show.
-pub(crate) fn quoted(name: &str) -> String {
+pub fn quoted(name: &str) -> String {
     format!("`{}`", excerpt(name, MAX_NAME_CHARS))
 }
 
 /// A few of `names`, for a message that says what would have been right.
-pub(crate) fn listed<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+pub fn listed<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let mut names = names.into_iter();
     let mut shown: Vec<_> = names.by_ref().take(12).map(quoted).collect();
     shown.extend(names.next().map(|_| "…".to_owned()));

@@ -17,7 +17,8 @@ const MAX_BROKEN_FILES: usize = 32;
 /// Gives the text of a path inside the workflow's folder, or says why it cannot.
 type Fetch<'a> = &'a mut dyn FnMut(&str) -> Result<String, String>;
 
-pub(crate) fn assemble(source: &Source, limits: &Limits) -> Result<(Node, Report), Faults> {
+/// Loads a file with its includes. What cannot be loaded is in the report.
+pub fn assemble(source: &Source, limits: &Limits) -> Result<(Node, Report), Faults> {
     let Some(main) = source.files.first() else {
         return Err(Faults::whole_file("workflow", "no file was given".into()));
     };

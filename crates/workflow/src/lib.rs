@@ -22,6 +22,15 @@ pub use threadle_reply::{Output, SUSPEND, Schema};
 
 use crate::template::Template;
 
+/// What another YAML format needs to have includes, templates and faults as workflows do.
+pub mod format {
+    pub use crate::check::keys::{Keys, check_name, is_extension, mapping, text};
+    pub use crate::check::roles::follow;
+    pub use crate::fault::{Report, listed, quoted};
+    pub use crate::include::assemble;
+    pub use crate::template::Template;
+}
+
 /// The node that a thread starts from. Its edges are `new` and `resume`.
 pub const START: &str = "$START";
 /// The target that ends a thread.

@@ -6,6 +6,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use threadle_reply::yaml::Node;
+
+use crate::fault::Report;
 use crate::{Faults, check, include};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,6 +52,15 @@ impl Source {
     ///
     /// It fails only if a file cannot be read, and then reports the workflow's other faults too.
     pub fn read(path: &Path, limits: &Limits) -> Result<Source, Faults> {
+        Self::read_with(path, limits, |root, report| check::workflow(root, report).map(drop))
+    }
+
+    /// Like [`Source::read`], for any format. `check` adds that format's faults to the report.
+    pub fn read_with(
+        path: &Path,
+        limits: &Limits,
+        check: impl FnOnce(&Node, Report) -> Result<(), Faults>,
+    ) -> Result<Source, Faults> {
         let unreadable = |error: io::Error| {
             Faults::whole_file(&path.to_string_lossy(), format!("cannot be read: {error}"))
         };
@@ -69,7 +81,7 @@ impl Source {
             Ok(text)
         });
         if failed {
-            check::workflow(&root, report)?;
+            check(&root, report)?;
         }
         files.insert(0, main);
         Ok(Source { files })

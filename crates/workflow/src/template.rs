@@ -8,6 +8,7 @@
 mod expression;
 mod filters;
 mod parser;
+mod paths;
 mod render;
 mod value;
 
@@ -16,7 +17,7 @@ use threadle_reply::Output;
 use self::expression::{Condition, Expression, Operand};
 
 #[derive(Debug)]
-pub(crate) struct Template(Vec<Part>);
+pub struct Template(Vec<Part>);
 
 #[derive(Debug)]
 enum Part {
@@ -48,9 +49,9 @@ struct Loop {
 }
 
 /// A variable that a template reads without having set it, and its line, counted from 0.
-pub(crate) type Input<'a> = (&'a str, u32);
+pub type Input<'a> = (&'a str, u32);
 
-pub(crate) struct SyntaxError {
+pub struct SyntaxError {
     /// Counted from 0.
     pub line: u32,
     pub message: String,

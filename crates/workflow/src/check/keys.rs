@@ -5,7 +5,7 @@ use threadle_reply::yaml::{Kind, Node};
 use crate::fault::{Report, listed, quoted};
 
 /// A mapping with a fixed set of keys. An optional key with no value counts as absent.
-pub(super) struct Keys<'a> {
+pub struct Keys<'a> {
     node: &'a Node,
     /// Where an absent key is reported.
     at: &'a Node,
@@ -56,11 +56,11 @@ impl<'a> Keys<'a> {
     }
 }
 
-pub(super) fn is_extension(name: &str) -> bool {
+pub fn is_extension(name: &str) -> bool {
     name.starts_with("x-")
 }
 
-pub(super) fn mapping<'a>(
+pub fn mapping<'a>(
     node: &'a Node,
     what: &str,
     report: &mut Report,
@@ -74,7 +74,7 @@ pub(super) fn mapping<'a>(
     None
 }
 
-pub(super) fn text<'a>(node: &'a Node, what: &str, report: &mut Report) -> Option<&'a str> {
+pub fn text<'a>(node: &'a Node, what: &str, report: &mut Report) -> Option<&'a str> {
     if matches!(*node.kind, Kind::List(_) | Kind::Map(_)) {
         report.add(node, format!("{what} must be text; quote it if it begins with `{{` or `[`"));
     }
@@ -82,7 +82,7 @@ pub(super) fn text<'a>(node: &'a Node, what: &str, report: &mut Report) -> Optio
 }
 
 /// Names end up in tables, headings and labels, so they are one line.
-pub(super) fn check_name(at: &Node, name: &str, report: &mut Report) {
+pub fn check_name(at: &Node, name: &str, report: &mut Report) {
     if name.trim().is_empty() || name.contains(char::is_control) {
         report.add(at, format!("the name {} must be one line of text", quoted(name)));
     }

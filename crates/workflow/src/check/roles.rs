@@ -92,7 +92,7 @@ fn search<'a>(node: &'a Node, test: &dyn Fn(&'a Node) -> Option<&'a Node>) -> Op
 }
 
 /// The node at a JSON Pointer, or the last one on the way that exists.
-fn follow<'a>(mut node: &'a Node, pointer: &str) -> &'a Node {
+pub fn follow<'a>(mut node: &'a Node, pointer: &str) -> &'a Node {
     for part in pointer.split('/').skip(1) {
         let next = match &*node.kind {
             Kind::List(items) => part.parse().ok().and_then(|index: usize| items.get(index)),

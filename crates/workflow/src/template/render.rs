@@ -281,6 +281,8 @@ fn walk<'v>(
         let key = value::text(step);
         let next = match (value, &*key) {
             (Value::Object(fields), key) if fields.contains_key(key) => fields.get(key),
+            // A reply with no fields is held as its text alone.
+            (Value::String(_), BODY) => Some(value),
             (_, "size") => {
                 budget.spend(value.as_str().map_or(0, str::len))?;
                 return Ok(Cow::Owned(value::size(value).into()));
