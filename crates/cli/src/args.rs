@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::commands::{agent, bus, run, step, store, thread, workflow};
+use crate::commands::{agent, bus, plan, run, step, store, thread, workflow};
 
 const AFTER_HELP: &str = "\
 An id may be any unique prefix, in either case.
@@ -62,6 +62,9 @@ pub enum Command {
     /// Read, question and fork steps
     #[command(subcommand)]
     Step(step::Command),
+    /// Run pipelines of tasks, and have goals split into tasks
+    #[command(subcommand)]
+    Plan(plan::Command),
     /// See which agents can take turns
     #[command(subcommand)]
     Agent(agent::Command),

@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod bus;
+pub mod plan;
 pub mod run;
 pub mod step;
 pub mod store;
@@ -21,6 +22,7 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<Exit> {
         Command::Workflow(command) => command.run(context).await,
         Command::Thread(command) => command.run(context).await,
         Command::Step(command) => command.run(context).await,
+        Command::Plan(command) => command.run(context).await,
         Command::Agent(command) => command.run(context).await,
         Command::Bus(command) => command.run(context).await,
         Command::Store(command) => command.run(context).await,

@@ -72,9 +72,11 @@ fn wire(host: &Host) -> anyhow::Result<(Router, Arc<Stores>)> {
     let store = Arc::new(Stores { ledger: threadle_step::open(host)?, bus: Bus::new(host) });
     defer_ctrl_z(host, Arc::clone(&store))?;
     let step = threadle_step::router(store.ledger.clone());
+    let bus = store.bus.router();
     let gateway = threadle_gateway::router(host, step.transport());
-    let thread = threadle_thread::router(host, step.transport(), gateway.transport())?;
-    Ok((step.merge(gateway).merge(thread).merge(store.bus.router()), store))
+    let thread =
+        threadle_thread::router(host, step.transport(), gateway.transport(), bus.transport())?;
+    Ok((step.merge(gateway).merge(thread).merge(bus), store))
 }
 
 /// A process that was stopped in the middle of a commit would lock every other out of the store.

@@ -28,12 +28,10 @@ impl Exit {
 /// Any error in the shape that services give theirs.
 pub fn problem(error: &anyhow::Error) -> Problem {
     let message = format!("{error:#}");
-    match error.downcast_ref::<Problem>() {
-        Some(problem) => Problem { message, ..problem.clone() },
-        None if error.is::<Invalid>() => {
-            Problem::new(Code::InvalidArgument, "WORKFLOW_INVALID", message)
-        }
-        None => Problem::new(Code::Unknown, "", message),
+    match (error.downcast_ref::<Problem>(), error.downcast_ref::<Invalid>()) {
+        (Some(problem), _) => Problem { message, ..problem.clone() },
+        (None, Some(invalid)) => Problem::new(Code::InvalidArgument, invalid.reason, message),
+        (None, None) => Problem::new(Code::Unknown, "", message),
     }
 }
 

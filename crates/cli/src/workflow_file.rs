@@ -20,6 +20,8 @@ pub struct WorkflowFile {
 /// A workflow's faults, with paths that can be opened from the current directory.
 #[derive(Debug)]
 pub struct Invalid {
+    /// The error reason, which says what kind of file it is.
+    pub reason: &'static str,
     path: PathBuf,
     faults: Vec<Fault>,
 }
@@ -54,17 +56,22 @@ impl WorkflowFile {
     }
 
     pub fn read(path: &Path, config: &Config) -> Result<Self, Invalid> {
-        let limits = Limits {
-            max_bytes: config.limits.workflow_bytes,
-            max_depth: config.limits.workflow_depth,
-        };
+        let limits = limits(config);
         let invalid = |faults| Invalid::new(path, faults);
         let source = Source::read(path, &limits).map_err(invalid)?;
         let workflow = Workflow::parse(&source, &limits).map_err(invalid)?;
-        let files = source.files.into_iter();
-        let files = files.map(|file| pb::SourceFile { path: file.path, text: file.text }).collect();
-        Ok(Self { workflow, source: pb::WorkflowSource { files } })
+        Ok(Self { workflow, source: to_send(source) })
     }
+}
+
+pub fn limits(config: &Config) -> Limits {
+    Limits { max_bytes: config.limits.workflow_bytes, max_depth: config.limits.workflow_depth }
+}
+
+pub fn to_send(source: Source) -> pb::WorkflowSource {
+    let files = source.files.into_iter();
+    let files = files.map(|file| pb::SourceFile { path: file.path, text: file.text }).collect();
+    pb::WorkflowSource { files }
 }
 
 fn from_here(path: PathBuf) -> PathBuf {
@@ -88,7 +95,11 @@ impl Invalid {
                 fault.file = path.with_file_name(&fault.file).display().to_string();
             }
         }
-        Self { path: path.to_owned(), faults }
+        Self { reason: "WORKFLOW_INVALID", path: path.to_owned(), faults }
+    }
+
+    pub fn plan(path: &Path, faults: Faults) -> Self {
+        Self { reason: "PLAN_INVALID", ..Self::new(path, faults) }
     }
 
     pub fn faults(&self) -> Vec<pb::WorkflowFault> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use threadle_proto::pb::agent_gateway_client::AgentGatewayClient;
 use threadle_proto::pb::message_bus_client::MessageBusClient;
+use threadle_proto::pb::plan_service_client::PlanServiceClient;
 use threadle_proto::pb::step_service_client::StepServiceClient;
 use threadle_proto::pb::thread_service_client::ThreadServiceClient;
 use threadle_proto::{MAX_MESSAGE_BYTES, Problem};
@@ -53,6 +54,11 @@ impl Client {
     pub fn thread_service(&self) -> ThreadServiceClient<Transport> {
         ThreadServiceClient::new(self.transport.clone())
             .max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    /// The generated client, which neither retries nor fills in request ids.
+    pub fn plan_service(&self) -> PlanServiceClient<Transport> {
+        PlanServiceClient::new(self.transport.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
     /// The generated client, which does not retry.

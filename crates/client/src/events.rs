@@ -55,7 +55,7 @@ impl AskEvents {
 }
 
 /// Where a message stands in its stream.
-enum Place {
+pub(crate) enum Place {
     Heartbeat,
     At(u64),
     Last,
@@ -132,7 +132,7 @@ impl Client {
         self.reconnecting(open, |response| response, ask_place)
     }
 
-    fn reconnecting<R, T, F>(
+    pub(crate) fn reconnecting<R, T, F>(
         &self,
         open: impl Fn(Client, u64) -> F + Send + 'static,
         unwrap: fn(R) -> T,

@@ -28,6 +28,7 @@ macro_rules! pages {
         .boxed()
     }};
 }
+pub(crate) use pages;
 
 const LARGEST_PAGE: u32 = 1000;
 

@@ -217,7 +217,9 @@ impl Board {
         let spec = Spec {
             name: roles::helper(*duty).0.to_owned(),
             performer: Performer::Agent(agent.clone()),
-            timeout: subject.filter(|_| *duty == Duty::Bid).map(|it| self.tasks[it].spec.bid_timeout),
+            timeout: subject
+                .filter(|_| *duty == Duty::Bid)
+                .map(|it| self.tasks[it].spec.bid_timeout),
             ..Spec::default()
         };
         self.tasks.push(Task::new(Arc::new(spec), *duty, subject));

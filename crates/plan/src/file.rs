@@ -80,6 +80,11 @@ impl Definition {
         check(&root, report, objection)
     }
 
+    /// What a goal begins with: no tasks, until its planner lists some.
+    pub fn for_goal() -> Self {
+        Self { name: "solve".to_owned(), ..Self::default() }
+    }
+
     /// The agents that the tasks name, and those that a revision may name too. Each comes once.
     pub fn agents(&self) -> Vec<&str> {
         let named = self.tasks.iter().flat_map(|task| match &task.performer {

@@ -64,14 +64,14 @@ fn scopes_for(service: &str, method: &str) -> &'static [Scope] {
     match (service.strip_prefix("threadle.v1.").unwrap_or(service), method) {
         ("StepService", "ListTurns") => &[Scope::Read, Scope::Worker],
         ("StepService", _) | ("AgentGateway", "ListAgents") => &[Scope::Read],
-        ("ThreadService" | "SessionService", _)
+        ("ThreadService" | "SessionService" | "PlanService", _)
             if reads.iter().any(|verb| method.starts_with(verb)) =>
         {
             &[Scope::Read]
         }
         // Which of the two it takes depends on the question.
         ("SessionService", "AnswerQuestion") => &[Scope::Operate, Scope::Approve],
-        ("ThreadService" | "SessionService", _) => &[Scope::Operate],
+        ("ThreadService" | "SessionService" | "PlanService", _) => &[Scope::Operate],
         ("AgentGateway", "Work") => &[Scope::Worker],
         ("MessageBus", "ListMailboxes" | "ListDeadLetters") => &[Scope::Read],
         ("MessageBus", "ReplayDeadLetters" | "PurgeDeadLetters") => &[Scope::Operate],

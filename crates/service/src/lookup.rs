@@ -20,6 +20,7 @@ pub enum Kind {
     Object,
     Session,
     Question,
+    Plan,
 }
 
 impl Kind {
@@ -27,6 +28,7 @@ impl Kind {
         match self {
             Self::Thread => ("thread", "THREAD_NOT_FOUND", "list them with `threadle thread list`"),
             Self::Step => ("step", "STEP_NOT_FOUND", "list them with `threadle step list THREAD`"),
+            Self::Plan => ("plan", "PLAN_NOT_FOUND", "list them with `threadle plan list`"),
             Self::Object => ("object", "OBJECT_NOT_FOUND", ""),
             Self::Session => {
                 ("session", "SESSION_NOT_FOUND", "list them with `threadle session list`")

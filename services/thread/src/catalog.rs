@@ -33,11 +33,11 @@ pub struct Pinned {
 
 pub struct Catalog {
     ledger: Ledger,
-    limits: Limits,
+    pub limits: Limits,
     parsed: Cache<ObjectId, Arc<Workflow>>,
 }
 
-fn source_of(source: Option<pb::WorkflowSource>) -> WorkflowSource {
+pub fn source_of(source: Option<pb::WorkflowSource>) -> WorkflowSource {
     let files = source.unwrap_or_default().files.into_iter();
     WorkflowSource {
         files: files.map(|pb::SourceFile { path, text }| SourceFile { path, text }).collect(),

@@ -28,7 +28,7 @@ pub struct Blueprint {
     pub change: Change,
 }
 
-fn title(task: &str) -> String {
+pub fn title(task: &str) -> String {
     task.trim_start()
         .chars()
         .take_while(|&character| character != '\n')
@@ -55,7 +55,7 @@ fn checked_labels(labels: BTreeMap<String, String>) -> Result<Vec<(String, Strin
     }
 }
 
-fn blank(request: &Request, origin: ObjectId, place: &Place, task: &str) -> Thread {
+pub fn blank(request: &Request, origin: ObjectId, place: &Place, task: &str) -> Thread {
     let at = now();
     Thread {
         id: ThreadId::derive(&[request.id.as_bytes()]),

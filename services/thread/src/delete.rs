@@ -29,6 +29,7 @@ impl Threads {
             let mut commit = Commit::default();
             commit.check(stored.claim());
             commit.delete(&stored.name);
+            crate::plans::tell_deleted(&stored.thread, &mut commit);
             self.ledger
                 .list_all(&Receipt::prefix(id))
                 .await?

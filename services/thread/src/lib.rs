@@ -17,6 +17,7 @@ mod grpc;
 mod list;
 mod notify;
 mod place;
+mod plans;
 mod prompt;
 mod receipt;
 mod rules;
@@ -46,9 +47,14 @@ struct Threads {
     workspace: threadle_service::Workspace,
 }
 
-/// `ThreadService`, on the services that the transports reach. A server also begins to take over
+/// `ThreadService` and `PlanService`, on the services that the transports reach. A server also begins to take over
 /// the runs that were submitted to any server.
-pub fn router(host: &Host, step: Transport, gateway: Transport) -> anyhow::Result<Router> {
+pub fn router(
+    host: &Host,
+    step: Transport,
+    gateway: Transport,
+    bus: Transport,
+) -> anyhow::Result<Router> {
     let ledger = Ledger::new(host, step.clone());
     let gateway = roomy!(AgentGatewayClient::new(gateway));
     let client = gateway.clone();
@@ -70,5 +76,5 @@ pub fn router(host: &Host, step: Transport, gateway: Transport) -> anyhow::Resul
         host.spawn(runner::take_over(Arc::clone(&threads)));
         host.spawn(chores::take_over(Arc::clone(&threads)));
     }
-    Ok(Router::default().with(roomy!(ThreadServiceServer::new(grpc::Service(threads)))))
+    Ok(plans::router(&threads, bus).with(roomy!(ThreadServiceServer::new(grpc::Service(threads)))))
 }

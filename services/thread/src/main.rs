@@ -18,6 +18,7 @@ fn main() -> ExitCode {
                 host,
                 host.connect(&services.step)?,
                 host.connect(&services.gateway)?,
+                host.connect(&services.bus)?,
             )?;
             // So that a client needs only this one address.
             Ok(router

@@ -4,6 +4,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 use threadle_config::Notify;
+use threadle_plan::record::{Plan, State};
 use threadle_record::canonical;
 use threadle_record::human::Question;
 use threadle_record::thread::{Rest, Thread};
@@ -55,6 +56,24 @@ fn about(thread: &Thread, event: String, mut json: Value) -> Notification {
     json["stepCount"] = json!(thread.step_count);
     json["labels"] = json!(labels);
     Notification { thread: thread.id.to_string(), event, json: json.to_string() }
+}
+
+/// What to say of a plan that has just ended or failed. Its tasks' threads say nothing.
+pub fn of_plan(plan: &Plan, cursor: u64) -> Option<Notification> {
+    let event = match plan.state {
+        State::Ended => "ended",
+        State::Failed => "failed",
+        State::Running | State::Cancelled => return None,
+    };
+    let json = json!({
+        "id": format!("{}/{cursor}", plan.id),
+        "event": event,
+        "planId": plan.id.to_string(),
+        "plan": plan.name,
+        "title": plan.title,
+        "reason": plan.reason,
+    });
+    Some(Notification { thread: String::new(), event: event.to_owned(), json: json.to_string() })
 }
 
 /// Tries both the command and the webhook, whatever becomes of the other.

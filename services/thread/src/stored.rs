@@ -12,7 +12,7 @@ use threadle_service::{Commit, Ledger, Mode, now};
 use crate::chores::Chore;
 use crate::receipt::Receipt;
 use crate::rules::Halt;
-use crate::{Threads, list, notify};
+use crate::{Threads, list, notify, plans};
 
 /// Holds the runs that were submitted to a server.
 pub const QUEUE: &str = "threads";
@@ -134,6 +134,11 @@ impl Stored {
             last_event: self.cursor_after(change),
             ..result
         };
+        plans::tell(&self.thread, &mut change.commit);
+        // A plan speaks for its own runs, and never asks for their results again.
+        if self.thread.plan.is_some() && run.as_ref().is_some_and(plans::is_own) {
+            return receipt;
+        }
         if is_news {
             change.chores.extend(
                 notify::notification(&receipt.thread, receipt.last_event).map(Chore::Notify),

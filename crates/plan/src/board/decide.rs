@@ -29,8 +29,15 @@ pub struct Decision {
 pub enum Effect {
     Cancel(ThreadId),
     /// News for the bus. The plan does not depend on its delivery.
-    Publish { topic: &'static str, payload: Value },
-    Answer { address: String, correlation_id: String, payload: Value },
+    Publish {
+        topic: &'static str,
+        payload: Value,
+    },
+    Answer {
+        address: String,
+        correlation_id: String,
+        payload: Value,
+    },
 }
 
 /// The steps whose replies a decision needs. [`Board::learn`] them, and decide again.
@@ -143,7 +150,12 @@ impl Board {
         Ok(())
     }
 
-    fn finish_job(&mut self, slot: Slot, step: ObjectId, out: &mut Decision) -> Result<(), Missing> {
+    fn finish_job(
+        &mut self,
+        slot: Slot,
+        step: ObjectId,
+        out: &mut Decision,
+    ) -> Result<(), Missing> {
         let task = &self.tasks[slot.task as usize];
         let (is_work, is_item) = (task.duty == Duty::Work, task.items.is_some());
         self.require((!is_item).then_some(step))?;

@@ -42,8 +42,8 @@ pub(super) fn clipped(text: &str, bytes: usize) -> String {
 impl Board {
     /// The reflection whose revision a human has yet to confirm, and its number, from 1.
     pub fn awaits_approval(&self) -> Option<(usize, &Reflection)> {
-        let waits = |open: &&Reflection| open.revision.is_some() && self.state == State::Running;
-        Some((self.reflections.len(), self.open().filter(waits)?))
+        let asks = self.setup.definition.adaptive.approve && self.state == State::Running;
+        Some((self.reflections.len(), self.open().filter(|open| asks && open.revision.is_some())?))
     }
 
     /// Takes a human's answer to [`Board::awaits_approval`].

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 use threadle_record::ThreadId;
 
-use super::{Board, Decision, Effect, JobState, Missing, Task};
+use super::{Board, Decision, Effect, JobState, Missing};
 use crate::Performer;
 use crate::record::{Ask, Event, Slot};
 
@@ -33,15 +33,6 @@ fn merged(mut base: Value, more: Value) -> Value {
 
 fn parsed(json: &str) -> Value {
     serde_json::from_str(json).unwrap_or_default()
-}
-
-impl Task {
-    /// The state of its jobs taken together.
-    pub fn state(&self) -> JobState {
-        let order = [JobState::Running, JobState::Failed, JobState::Cancelled, JobState::Waiting];
-        let is_held = |state: &JobState| self.jobs.iter().any(|job| job.state == *state);
-        order.into_iter().find(is_held).unwrap_or(JobState::Finished)
-    }
 }
 
 impl Board {
