@@ -169,6 +169,7 @@ build_typescript() {
     repeated && return
     npm_build sdk/typescript
     npm_build examples/three-languages
+    npm_build examples/plans/exchange
     PATH=$root/sdk/typescript/node_modules/.bin:$PATH
 }
 

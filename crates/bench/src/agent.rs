@@ -49,7 +49,8 @@ fn answer(turn: &Turn) -> Reply {
     let status = match turn.role() {
         _ if is_last => "done",
         "developer" => "submitted",
-        _ => "rejected",
+        "reviewer" => "rejected",
+        _ => "done",
     };
     Reply::status(status)
         .field("started_ms", started_ms)

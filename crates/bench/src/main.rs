@@ -5,6 +5,7 @@ mod agent;
 mod bus;
 mod compare;
 mod deployment;
+mod plans;
 mod programs;
 mod report;
 mod review_loop;
@@ -72,6 +73,7 @@ const MEASURES: &[Measure] = &[
         peers: RUST,
         take: |bench| Box::pin(scale::idle_threads(bench)),
     },
+    Measure { name: "fan-out", peers: RUST, take: |bench| Box::pin(plans::fan_out(bench)) },
     Measure { name: "syncs", peers: RUST, take: |bench| Box::pin(syncs::syncs(bench)) },
 ];
 

@@ -9,6 +9,7 @@ import * as stepPb from "./generated/threadle/v1/step.js";
 import * as pb from "./generated/threadle/v1/thread.js";
 import type { WorkflowSource } from "./generated/threadle/v1/workflow.js";
 import { Mailbox } from "./mailbox.js";
+import { Plans } from "./plans.js";
 import { readStep, readThread, word, type Answer, type Step, type Thread } from "./records.js";
 import { duration, newThread, runOptions, threadFilter } from "./requests.js";
 import type { Filter, Listener, RunOptions, StartOptions, Workflow } from "./requests.js";
@@ -174,6 +175,11 @@ export class Client {
       cwd: options.cwd ?? "",
     };
     return readThread(await this.#connection.call(threads.forkStep, request));
+  }
+
+  /** Starts and follows plans. */
+  get plans(): Plans {
+    return new Plans(this.#connection);
   }
 
   /** Sends and reads messages as an agent, or as `THREAD/ROLE`. */

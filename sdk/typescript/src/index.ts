@@ -8,6 +8,7 @@ export type { Event } from "./events.js";
 export type { Output } from "./json.js";
 export type { Mailbox, SendOptions, SubscribeOptions } from "./mailbox.js";
 export type { BusMessage, DeadLetter, Receipt } from "./messages.js";
+export type { Plan, PlanOptions, Plans, PlanTask } from "./plans.js";
 export type { Answer, Message, Step, Thread, ThreadState, Usage } from "./records.js";
 export type { Filter, RunOptions, StartOptions, Workflow } from "./requests.js";
 export type { Delivery, Subscription } from "./subscription.js";

@@ -25,3 +25,4 @@ mod suspensions;
 mod talk;
 mod texts;
 mod traces;
+mod plans;

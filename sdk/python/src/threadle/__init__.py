@@ -6,6 +6,7 @@ from ._errors import PermanentError, ThreadleError
 from ._events import Activity, Event, Finished, StateChanged, StepMade, TurnStarted
 from ._mailbox import AsyncMailbox
 from ._messages import BusMessage, DeadLetter, Receipt
+from ._plans import Plan, PlanTask
 from ._records import Answer, Message, Step, Thread, ThreadState, Usage
 from ._requests import RunOptions
 from ._subscription import AsyncSubscription, Delivery
@@ -29,6 +30,8 @@ __all__ = [
     "Mailbox",
     "Message",
     "PermanentError",
+    "Plan",
+    "PlanTask",
     "Receipt",
     "Reply",
     "RunOptions",

@@ -119,6 +119,13 @@ class Client(_Blocking[Calls]):
     ) -> None:
         self._calls = Calls(BlockingConnection(Endpoint(server, token, ca), retry_for))
 
+    start_plan = _blocking(Calls.start_plan)
+    solve = _blocking(Calls.solve)
+    join_plan = _blocking(Calls.join_plan)
+    get_plan = _blocking(Calls.get_plan)
+    resume_plan = _blocking(Calls.resume_plan)
+    cancel_plan = _blocking(Calls.cancel_plan)
+    plans = _iterating(Calls.plans)
     add_workflow = _blocking(Calls.add_workflow)
     start = _blocking(Calls.start)
     run = _blocking(Calls.run)

@@ -13,6 +13,7 @@ from ._endpoint import Endpoint
 from ._errors import ThreadleError
 from ._events import Event, Finished, read_activity, read_event
 from ._mailbox import AsyncMailbox
+from ._plans import PlanCalls
 from ._records import Answer, Step, Thread, ThreadState
 from ._requests import (
     OnEvent,
@@ -35,7 +36,7 @@ _RunRequest = (
 )
 
 
-class Calls:
+class Calls(PlanCalls):
     """The calls that `AsyncClient` and `Client` share."""
 
     def __init__(self, connection: Connection) -> None:
