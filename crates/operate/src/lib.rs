@@ -14,7 +14,10 @@ use serde_json::Value;
 use threadle_client::{Client, Problem};
 use threadle_tools::{Context, Output, Spec, Tool, parse_arguments};
 
-/// The tools of one grant, such as `plans`. A grant that is not one of these has none.
+/// The names by which an agent's `tools` grant these.
+pub const GRANTS: &[&str] = &["plans"];
+
+/// The tools of one of the [`GRANTS`].
 pub fn tools(grant: &str, client: &Client) -> Vec<Arc<dyn Tool>> {
     match grant {
         "plans" => vec![tool::<plans::Call>(client)],

@@ -172,8 +172,8 @@ canonical! {
         Rested(Rested) = 1,
         Resume = 2,
         Cancel = 3,
-        Shared((ThreadId, String)) = 4,
-        Asked(Ask) = 5,
+        Shared((ThreadId, String)) = 5,
+        Asked(Ask) = 6,
     }
 }
 

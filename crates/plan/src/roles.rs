@@ -1,8 +1,8 @@
 //! The one-role workflows that agent tasks and the plan's helpers run as.
 
 use serde_json::{Value, json};
-use threadle_reply::STATUS;
 use threadle_reply::yaml::json_as_yaml;
+use threadle_reply::{PLAIN, STATUS};
 
 use crate::Spec;
 use crate::record::Duty;
@@ -14,7 +14,7 @@ pub fn workflow_name(plan: &str) -> String {
 
 /// A task's role has the task's name.
 pub fn task(plan: &str, spec: &Spec) -> String {
-    let plain = || json!({ "properties": { STATUS: { "const": "done" } } });
+    let plain = || json!({ PLAIN: true, "properties": { STATUS: { "const": "done" } } });
     let end = json!({ "role": "$END", "prompt": "Done." });
     let workflow: Value = json!({
         "name": workflow_name(plan),

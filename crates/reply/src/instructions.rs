@@ -24,6 +24,13 @@ const LIMITS: [(&str, &str, &str); 10] = [
 impl Schema {
     /// The "Reply format" section of a prompt. The same schema always gives the same text.
     pub fn instructions(&self) -> String {
+        let suspension = format!(
+            "\nOnly if you cannot go on without a person:\n\n\
+             ---\n{STATUS}: {SUSPEND}\nreason: <what you need>\n---\n"
+        );
+        if self.is_plain() {
+            return format!("## Reply format\n\nReply with your result alone.\n{suspension}");
+        }
         let mut text = String::from(
             "## Reply format\n\n\
              Start your reply with YAML frontmatter, then write the rest in Markdown. \
@@ -39,10 +46,7 @@ impl Schema {
             write_fields(&variant, 0, &mut text);
             text += "---\n";
         }
-        text + &format!(
-            "\nOnly if you cannot go on without a person:\n\n\
-             ---\n{STATUS}: {SUSPEND}\nreason: <what you need>\n---\n"
-        )
+        text + &suspension
     }
 }
 

@@ -25,6 +25,8 @@ pub const STATUS: &str = "$status";
 pub const SUSPEND: &str = "$SUSPEND";
 /// The name under which templates and JSON replies hold the body. No field may take it.
 pub const BODY: &str = "_body";
+/// The keyword by which a schema with no fields takes any text as it is.
+pub const PLAIN: &str = "x-plain";
 
 /// A validated output and the Markdown that followed it.
 #[derive(Clone, Debug, PartialEq)]

@@ -23,6 +23,9 @@ const EXAMPLE_CUES: [&str; 7] =
 impl Schema {
     /// Reads a reply: frontmatter or a JSON object, then Markdown.
     pub fn parse(&self, text: &str) -> Result<Reply, ReplyError> {
+        if let Some(body) = self.plain_text(text) {
+            return self.only_body(self.only_status().unwrap_or_default(), body);
+        }
         let text = after_thoughts(text)?;
         let mut blocks = Blocks::new(text, &self.known_fields, Search::Answer);
         let mut fallback = ReplyError::NoFrontmatter;
@@ -47,11 +50,30 @@ impl Schema {
                     && !text.contains(STATUS)
                     && !text.contains(SUSPEND) =>
             {
-                let output = self.check(Output::from_iter([(STATUS.into(), status.into())]))?;
-                Ok(Reply { output, body: text.to_owned() })
+                self.only_body(status, text)
             }
             _ => Err(fallback),
         }
+    }
+
+    /// Under a plain schema, any text is a reply unless it states a status: JSON and silence too.
+    fn plain_text<'a>(&self, text: &'a str) -> Option<&'a str> {
+        let states_status = |line: &str| {
+            let key = line.trim_start_matches(['{', '"', ' ']).strip_prefix(STATUS);
+            key.is_some_and(|rest| rest.trim_start_matches(['"', ' ']).starts_with(':'))
+        };
+        if !self.is_plain() || text.lines().any(states_status) {
+            return None;
+        }
+        match after_thoughts(text) {
+            Err(ReplyError::Empty) => Some(""),
+            text => text.ok(),
+        }
+    }
+
+    fn only_body(&self, status: &str, body: &str) -> Result<Reply, ReplyError> {
+        let output = self.check(Output::from_iter([(STATUS.into(), status.into())]))?;
+        Ok(Reply { output, body: body.to_owned() })
     }
 
     fn is_answer(&self, fields: &Fields<'_>, block: &Block<'_>, preface: &str) -> bool {

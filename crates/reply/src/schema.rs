@@ -8,7 +8,7 @@ use jsonschema::{ValidationError, Validator};
 use serde_json::{Value, json};
 
 use crate::shape::{Shape, type_name};
-use crate::{BODY, Output, ReplyError, STATUS, SUSPEND, SchemaError, excerpt};
+use crate::{BODY, Output, PLAIN, ReplyError, STATUS, SUSPEND, SchemaError, excerpt};
 
 /// How many faults one error lists.
 const MAX_PROBLEMS: usize = 5;
@@ -90,6 +90,11 @@ impl Schema {
 
     pub fn json(&self) -> &Value {
         &self.json
+    }
+
+    /// Whether it asks for text alone. That takes [`PLAIN`], and just one status.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.json.get(PLAIN) == Some(&Value::Bool(true)) && self.statuses.len() == 1
     }
 
     /// The declared statuses, in order. `$SUSPEND` is not among them.

@@ -25,5 +25,5 @@ def test_a_plan_is_started_resumed_and_cancelled(client):
 def test_a_goal_is_solved(client):
     started = client.solve("Explain leases.", agent="rehearsal", adaptive=True, max_iterations=2)
     plan = client.join_plan(started.id)
-    assert (plan.state, plan.iterations, plan.below_threshold) == ("ended", 2, True)
+    assert (plan.state, plan.iterations, plan.message.score) == ("ended", 1, 1)
     assert "rehearsal" in plan.result

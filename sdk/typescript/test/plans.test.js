@@ -23,5 +23,5 @@ test("a plan is started, resumed and cancelled", async ({ client: { plans } }) =
 test("a goal is solved", async ({ client: { plans } }) => {
   const options = { agent: "rehearsal", adaptive: true, maxIterations: 2 };
   const plan = await plans.join((await plans.solve("Explain leases.", options)).id);
-  assert.deepEqual([plan.state, plan.iterations, plan.belowThreshold], ["ended", 2, true]);
+  assert.deepEqual([plan.state, plan.iterations, plan.score], ["ended", 1, 1]);
 });

@@ -23,6 +23,14 @@ impl<const COLUMNS: usize> Table<COLUMNS> {
         self
     }
 
+    /// Indents the latest row.
+    pub fn indent(&mut self, columns: usize) -> &mut Self {
+        if let Some(row) = self.rows.last_mut() {
+            row[0].0.insert_str(0, &" ".repeat(columns));
+        }
+        self
+    }
+
     /// Styles one cell of the latest row.
     pub fn style(&mut self, column: usize, style: Style) {
         if let Some(row) = self.rows.last_mut() {

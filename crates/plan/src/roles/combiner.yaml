@@ -4,6 +4,7 @@ roles:
     goal: Combine the results of several tasks into one answer to a goal.
     output: The whole answer, which must stand on its own.
     frontmatter:
+      x-plain: true
       properties:
         $status: { const: done }
 graph:

@@ -16,7 +16,6 @@ use super::Plans;
 const ADDRESS: &str = "plans";
 const BACKLOG: usize = 4096;
 const BATCH: usize = 512;
-const PATIENCE: Duration = Duration::from_millis(500);
 const BATCH_TIME: Duration = Duration::from_secs(5);
 
 /// A message, and whose it is. One sender's messages go out in order.
@@ -26,7 +25,7 @@ pub struct News(mpsc::Sender<Item>);
 
 impl Plans {
     pub(super) fn mailbox(&self) -> &Mailbox {
-        let open = || Client::new(self.bus.clone()).with_patience(PATIENCE).mailbox(ADDRESS);
+        let open = || Client::new(self.bus.clone()).with_patience(Duration::ZERO).mailbox(ADDRESS);
         self.mailbox.get_or_init(open)
     }
 }

@@ -161,15 +161,28 @@ impl Runner {
         self.stored.state.inbox > self.stored.plan.inbox_cursor
     }
 
+    /// Reads at least as far as the inbox is known to reach.
+    async fn read_inbox(&mut self) -> Result<VecDeque<Mail>, Problem> {
+        let (ledger, mut mail) = (&self.plans.threads.patient, VecDeque::new());
+        loop {
+            let (name, cursor) = (&self.stored.name, self.stored.plan.inbox_cursor);
+            let entries = ledger.read_log(name, pb::Log::Inbox, cursor).await?;
+            for entry in &entries {
+                mail.push_back(decode(&entry.value)?);
+                self.stored.plan.inbox_cursor = entry.number;
+            }
+            if entries.is_empty() || !self.has_mail() {
+                return Ok(mail);
+            }
+        }
+    }
+
     /// Makes one decision and commits it. True if there is more to decide at once.
     async fn advance(&mut self) -> Result<bool, Problem> {
-        let (ledger, stored) = (&self.plans.threads.patient, &mut self.stored);
-        let entries =
-            ledger.read_log(&stored.name, pb::Log::Inbox, stored.plan.inbox_cursor).await?;
-        let mail = entries.iter().map(|entry| decode(&entry.value));
-        let mut mail: VecDeque<Mail> = mail.collect::<Result<_, _>>()?;
+        let mut mail = self.read_inbox().await?;
+        let had_mail = !mail.is_empty();
         if mail.contains(&Mail::Resume) && !mail.contains(&Mail::Cancel) {
-            self.plans.take_up_threads(&stored.plan, &self.board).await?;
+            self.plans.take_up_threads(&self.stored.plan, &self.board).await?;
         }
         let mut decision = Decision::default();
         while let Err(Missing(steps)) = self.board.decide(&mut mail, &mut decision) {
@@ -178,10 +191,7 @@ impl Runner {
             replies.into_iter().for_each(|(step, reply)| self.board.learn(step, reply));
         }
         let has_more = decision.has_more;
-        if let Some(last) = entries.last() {
-            stored.plan.inbox_cursor = last.number;
-        }
-        if !entries.is_empty() || !decision.events.is_empty() {
+        if had_mail || !decision.events.is_empty() {
             self.commit(decision).await?;
         }
         Ok(has_more)

@@ -47,6 +47,21 @@ tasks:
 }
 
 #[test]
+fn a_task_with_no_schema_may_reply_with_any_text() {
+    let texts = [r#"{"status": "ok"}"#, "---\ntitle: Front\n---\nmatter", "fish sets $status"];
+    let plan = serde_json::json!({
+        "name": "p",
+        "tasks": {
+            "each": { "prompt": "{{ item }}", "for_each": texts },
+            "quiet": { "prompt": "Q", "agent": "silent" },
+            "all": { "prompt": "{{ tasks.each | join: '|' }}|{{ tasks.quiet }}" },
+        },
+    });
+    let home = home("[agents.silent]\nkind = 'command'\ncommand = ['true']", &plan.to_string());
+    assert_eq!(home.field("plan run plan.yaml", "/result"), texts.join("|") + "|");
+}
+
+#[test]
 fn tasks_run_at_once_up_to_the_limit_and_cancelling_the_plan_cancels_them() {
     let home = home("", GATED);
     let run = home.spawn("plan run plan.yaml");

@@ -92,19 +92,14 @@ pub fn graph(plan: &pb::Plan) -> String {
     let mut table = Table::new(["TASK", "STATE", "THREAD", "NOTE"]);
     for (index, depth) in in_order(&groups) {
         let (group, name) = (groups[index], name_of(groups[index]));
-        let indent = "   ".repeat(depth.min(MAX_DEPTH).saturating_sub(1));
-        // A table trims its cells, so the indent begins with a line.
-        let branch = match (depth, indent.is_empty()) {
-            (0, _) => String::new(),
-            (_, true) => "└─ ".to_owned(),
-            (_, false) => format!("╎{}└─ ", &indent[1..]),
-        };
+        let branch = if depth == 0 { name.to_owned() } else { format!("└─ {name}") };
+        let indent = 3 * depth.min(MAX_DEPTH).saturating_sub(1);
         let needs = match &group[0].needs[..] {
             [] | [_] => String::new(),
             needs => format!("needs {}", needs.join(", ")),
         };
         if !is_item(&group[0]) {
-            row(&mut table, &format!("{branch}{name}"), &group[0], &needs);
+            row(&mut table, (indent, &branch), &group[0], &needs);
             continue;
         }
         let count = |state| group.iter().filter(|item| item.state() == state).count();
@@ -114,18 +109,17 @@ pub fn graph(plan: &pb::Plan) -> String {
             order.into_iter().find(|&state| count(state) > 0).unwrap_or(TaskState::Finished);
         let done = format!("{} of {} items finished", count(TaskState::Finished), group.len());
         let whole = pb::PlanTask { state: state.into(), ..Default::default() };
-        row(&mut table, &format!("{branch}{name}"), &whole, &text::joined(&[&done, &needs], "; "));
+        row(&mut table, (indent, &branch), &whole, &text::joined(&[&done, &needs], "; "));
         let is_shown = |item: &&pb::PlanTask| {
             group.len() <= ITEMS_SHOWN
                 || [TaskState::Failed, TaskState::Running].contains(&item.state())
         };
         for item in group.iter().filter(is_shown).take(ITEMS_SHOWN) {
-            let indent = "   ".repeat(depth.min(MAX_DEPTH));
-            row(&mut table, &format!("╎{indent}{}", &item.name[name.len()..]), item, "");
+            row(&mut table, (indent + 5, &item.name[name.len()..]), item, "");
         }
     }
     for helper in &plan.helpers {
-        row(&mut table, &format!("({})", helper.name), helper, "");
+        row(&mut table, (0, &format!("({})", helper.name)), helper, "");
     }
     table.render()
 }
@@ -150,12 +144,12 @@ fn in_order(groups: &[&[pb::PlanTask]]) -> Vec<(usize, usize)> {
     order
 }
 
-fn row(table: &mut Table<4>, name: &str, task: &pb::PlanTask, more: &str) {
+fn row(table: &mut Table<4>, (indent, name): (usize, &str), task: &pb::PlanTask, more: &str) {
     let (state, colour) = task_state(task.state());
     let about =
         if task.parent.is_empty() || is_item(task) { "" } else { &format!("for {}", task.parent) };
     let note = text::joined(&[about, more, &note(task)], "; ");
-    table.row([name, state, text::short(&task.thread_id), &note]).style(1, colour);
+    table.row([name, state, text::short(&task.thread_id), &note]).indent(indent).style(1, colour);
 }
 
 fn note(task: &pb::PlanTask) -> String {
@@ -228,7 +222,10 @@ pub fn reflection_news(it: &pb::PlanReflection) -> String {
 
 pub fn approval(it: &pb::PlanReflection) -> String {
     let question = text::short(&it.question_id);
-    format!("{}\nconfirm it with `threadle question answer {question} allow`", reflection_news(it))
+    format!(
+        "{}\nconfirm it with `threadle question answer {question} yes`, or refuse with `no`",
+        reflection_news(it)
+    )
 }
 
 pub fn table(plans: &[pb::Plan]) -> String {
