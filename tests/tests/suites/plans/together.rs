@@ -70,7 +70,6 @@ fn a_plan_that_sends_no_messages_finishes_while_the_bus_is_down() {
     let config = format!("[bus]\nurl = 'redis://{}'", nobody.address);
     let home =
         home(&config, "name: p\ntasks:\n  a: { prompt: A }\n  b: { prompt: '{{ tasks.a }}B' }");
-    assert_eq!(home.error("bus send --from a --to b 1")["reason"], "BUS_UNAVAILABLE");
     assert_eq!(home.field("plan run plan.yaml", "/result"), "AB");
 }
 

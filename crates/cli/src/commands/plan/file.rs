@@ -18,7 +18,8 @@ pub fn add_to(
     let (limits, invalid) = (workflow_file::limits(config), |faults| Invalid::plan(path, faults));
     let source = threadle_plan::read(path, &limits).map_err(invalid)?;
     let definition = Definition::parse(&source, &limits, &|_| None).map_err(invalid)?;
-    let folder = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
+    let real = path.canonicalize().unwrap_or_default();
+    let folder = real.parent().unwrap_or(Path::new("."));
     for name in definition.workflows() {
         if let Some(file) = threadle_workflow::find(name, folder) {
             request.workflows.insert(name.to_owned(), WorkflowFile::read(&file, config)?.source);
