@@ -87,6 +87,7 @@ impl Server {
             let url = self.detours.get(&callee).cloned().unwrap_or_else(|| self.url_of(callee));
             command.env(format!("THREADLE_{callee:?}_URL").to_uppercase(), url);
         }
+        command.env("THREADLE_THREAD_URL", self.url());
         let mut process = Process::spawn(&mut command);
         process.wait_for_output("is listening on");
         self.processes.insert(part, process);

@@ -73,10 +73,14 @@ fn wire(host: &Host) -> anyhow::Result<(Router, Arc<Stores>)> {
     defer_ctrl_z(host, Arc::clone(&store))?;
     let step = threadle_step::router(store.ledger.clone());
     let bus = store.bus.router();
-    let gateway = threadle_gateway::router(host, step.transport());
+    let (front, connect_front) = Router::ahead();
+    let extensions = threadle_gateway::operating_tools(&front);
+    let gateway = threadle_gateway::router_with(host, step.transport(), extensions);
     let thread =
         threadle_thread::router(host, step.transport(), gateway.transport(), bus.transport())?;
-    Ok((step.merge(gateway).merge(thread).merge(bus), store))
+    let router = step.merge(gateway).merge(thread).merge(bus);
+    connect_front(&router);
+    Ok((router, store))
 }
 
 /// A process that was stopped in the middle of a commit would lock every other out of the store.

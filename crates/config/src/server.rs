@@ -35,6 +35,8 @@ pub struct Services {
     pub step: String,
     pub gateway: String,
     pub bus: String,
+    /// Where a gateway's tools reach the thread service.
+    pub thread: String,
     /// The certificate authority that signed the services' certificates.
     pub ca: Option<PathBuf>,
 }
@@ -82,12 +84,13 @@ impl Tls {
 
 impl Services {
     pub(crate) fn read(table: Table<'_>) -> Result<Self> {
-        let table = table.only(&["step", "gateway", "bus", "ca"])?;
+        let table = table.only(&["step", "gateway", "bus", "thread", "ca"])?;
         let loopback = |port: u16| format!("http://127.0.0.1:{port}");
         Ok(Self {
             step: table.get("step", Value::url)?.unwrap_or_else(|| loopback(7462)),
             gateway: table.get("gateway", Value::url)?.unwrap_or_else(|| loopback(7463)),
             bus: table.get("bus", Value::url)?.unwrap_or_else(|| loopback(7464)),
+            thread: table.get("thread", Value::url)?.unwrap_or_else(|| loopback(7460)),
             ca: table.get("ca", Value::path)?,
         })
     }

@@ -75,6 +75,10 @@ impl Board {
         board
     }
 
+    pub fn id(&self) -> PlanId {
+        self.setup.id
+    }
+
     /// The plan's state, and why it failed.
     pub fn state(&self) -> (State, &str) {
         (self.state, &self.reason)

@@ -1,6 +1,7 @@
 //! A plan's ref, and the entries of its logs. The ref stays small however many tasks there are:
 //! what became of each is in the events.
 
+use threadle_record::human::Question;
 use threadle_record::thread::Rest;
 use threadle_record::{Millis, ObjectId, PlanId, ThreadId, canonical};
 
@@ -172,6 +173,8 @@ canonical! {
         Rested(Rested) = 1,
         Resume = 2,
         Cancel = 3,
+        /// A question has changed. It has the tag that it has in a thread's mail.
+        Question(Box<Question>) = 4,
         Shared((ThreadId, String)) = 5,
         Asked(Ask) = 6,
     }

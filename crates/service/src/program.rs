@@ -38,6 +38,9 @@ struct Arguments {
     /// Where the message bus is, in place of `[services] bus`
     #[arg(long, value_name = "URL", env = "THREADLE_BUS_URL")]
     bus_url: Option<String>,
+    /// Where the thread service is, in place of `[services] thread`
+    #[arg(long, value_name = "URL", env = "THREADLE_THREAD_URL")]
+    thread_url: Option<String>,
     #[command(flatten)]
     serve: ServeOptions,
 }
@@ -63,6 +66,7 @@ pub fn run_program(
         config.services.step = arguments.step_url.unwrap_or(config.services.step);
         config.services.gateway = arguments.gateway_url.unwrap_or(config.services.gateway);
         config.services.bus = arguments.bus_url.unwrap_or(config.services.bus);
+        config.services.thread = arguments.thread_url.unwrap_or(config.services.thread);
         let address = arguments.serve.listen.unwrap_or(([127, 0, 0, 1], port).into());
         let host = Host::new(Arc::new(config), Mode::Server);
         let runtime = runtime()?;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use http::{Request, Response};
 use threadle_client::Transport;
@@ -54,6 +54,18 @@ impl Router {
 
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
         self.services.keys().copied()
+    }
+
+    /// A transport to a router that does not exist yet, for services that call each other both
+    /// ways. Calls fail as unavailable until the function has been given that router.
+    pub fn ahead() -> (Transport, impl FnOnce(&Self)) {
+        let later = Arc::new(OnceLock::<Transport>::new());
+        let found = Arc::clone(&later);
+        let transport = Transport::new(service_fn(move |request| {
+            let service = found.get().cloned().ok_or_else(|| Status::unavailable("it is starting"));
+            async move { service?.oneshot(request).await }
+        }));
+        (transport, move |router: &Self| _ = later.set(router.transport()))
     }
 
     /// Wires clients straight to the services, with no token and no network.

@@ -15,6 +15,7 @@ mod history;
 mod journal;
 mod line;
 mod live;
+mod operate;
 mod outcome;
 mod question;
 mod stored;
@@ -25,6 +26,7 @@ mod workers;
 use std::sync::Arc;
 
 pub use extension::{Extension, Extensions, Incoming, ToolUser};
+pub use operate::operating_tools;
 use threadle_model::Models;
 use threadle_proto::pb::agent_gateway_server::AgentGatewayServer;
 use threadle_proto::pb::session_service_server::SessionServiceServer;

@@ -8,6 +8,10 @@ fn main() -> ExitCode {
         "threadle-gateway",
         env!("CARGO_PKG_DESCRIPTION"),
         7463,
-        async |host| Ok(threadle_gateway::router(host, host.connect(&host.config.services.step)?)),
+        async |host| {
+            let services = &host.config.services;
+            let extensions = threadle_gateway::operating_tools(&host.connect(&services.thread)?);
+            Ok(threadle_gateway::router_with(host, host.connect(&services.step)?, extensions))
+        },
     )
 }

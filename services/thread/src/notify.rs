@@ -34,14 +34,17 @@ pub fn notification(thread: &Thread, cursor: u64) -> Option<Notification> {
 }
 
 pub fn needs_human(thread: &Thread, question: &Question) -> Notification {
-    let json = json!({
-        "id": format!("{}/{}", thread.id, question.id),
+    about(thread, "needs_human".to_owned(), question_fields(thread.id, question))
+}
+
+fn question_fields(asker: impl std::fmt::Display, question: &Question) -> Value {
+    json!({
+        "id": format!("{asker}/{}", question.id),
         "reason": question.text.chars().take(REASON_CHARS).collect::<String>(),
         "questionId": question.id.to_string(),
         "options": question.options,
         "approval": question.approval,
-    });
-    about(thread, "needs_human".to_owned(), json)
+    })
 }
 
 /// Adds what every notification says to the fields of one.
@@ -65,15 +68,21 @@ pub fn of_plan(plan: &Plan, cursor: u64) -> Option<Notification> {
         State::Failed => "failed",
         State::Running | State::Cancelled => return None,
     };
-    let json = json!({
-        "id": format!("{}/{cursor}", plan.id),
-        "event": event,
-        "planId": plan.id.to_string(),
-        "plan": plan.name,
-        "title": plan.title,
-        "reason": plan.reason,
-    });
-    Some(Notification { thread: String::new(), event: event.to_owned(), json: json.to_string() })
+    let json = json!({ "id": format!("{}/{cursor}", plan.id), "reason": plan.reason });
+    Some(about_plan(plan, event, json))
+}
+
+/// What to say when a plan's revision waits for a human.
+pub fn of_revision(plan: &Plan, question: &Question) -> Notification {
+    about_plan(plan, "needs_human", question_fields(plan.id, question))
+}
+
+fn about_plan(plan: &Plan, event: &str, mut json: Value) -> Notification {
+    json["event"] = json!(event);
+    json["planId"] = json!(plan.id.to_string());
+    json["plan"] = json!(plan.name);
+    json["title"] = json!(plan.title);
+    Notification { thread: String::new(), event: event.to_owned(), json: json.to_string() }
 }
 
 /// Tries both the command and the webhook, whatever becomes of the other.

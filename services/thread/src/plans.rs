@@ -4,6 +4,7 @@
 //! the runner here commits that. A thread tells its plan that it has ended in the commit that ends
 //! it, so a plan advances through the ledger alone and a waiting one costs nothing.
 
+mod approval;
 mod control;
 mod desk;
 mod grpc;

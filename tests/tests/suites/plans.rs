@@ -2,6 +2,7 @@
 
 mod adaptive;
 mod crashes;
+mod people;
 mod pipelines;
 mod together;
 

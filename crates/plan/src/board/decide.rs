@@ -116,7 +116,7 @@ impl Board {
 
     fn hear(&mut self, mail: &Mail, out: &mut Decision) -> Result<(), Missing> {
         match (mail, self.state) {
-            (_, State::Ended | State::Cancelled) | (Mail::Wake, _) => {}
+            (_, State::Ended | State::Cancelled) | (Mail::Wake | Mail::Question(_), _) => {}
             (Mail::Rested(rested), _) => self.hear_rested(rested, out)?,
             (Mail::Resume, State::Running) => {}
             (Mail::Resume, State::Failed) => {

@@ -51,6 +51,7 @@ impl Board {
         if self.awaits_approval().is_some() {
             let rejected = || Event::Rejected("a human rejected the revision".to_owned());
             self.emit(if is_approved { Event::Adopted } else { rejected() }, out);
+            out.has_more = true;
         }
     }
 

@@ -88,6 +88,7 @@ impl Plans {
         let threads: Vec<_> = cancelled.filter_map(|job| Some(job.thread?.to_string())).collect();
         let cancels = stream::iter(threads).map(|thread| self.cancel_thread(thread));
         cancels.buffer_unordered(CANCELS_AT_ONCE).try_collect::<()>().await?;
+        self.withdraw_question(&board).await?;
         self.view(&stored, &board).await
     }
 

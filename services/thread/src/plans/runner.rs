@@ -17,11 +17,12 @@ use threadle_reply::Reply;
 use threadle_service::ledger::{Claims, back_off, decode};
 use threadle_service::{Commit, Mode, Signal, now, problems};
 
+use super::approval::Approval;
 use super::news::News;
 use super::stored::{Replay, Stored};
 use super::{Plans, QUEUE, run_id};
 use crate::chores::Chore;
-use crate::notify;
+use crate::notify::{self, Notification};
 use crate::place::read_output;
 
 /// How long a server keeps a plan to which nothing happens.
@@ -190,14 +191,27 @@ impl Runner {
             let replies: Vec<_> = reads.buffer_unordered(READS_AT_ONCE).try_collect().await?;
             replies.into_iter().for_each(|(step, reply)| self.board.learn(step, reply));
         }
+        let mut asked = None;
+        match self.plans.approval(&self.stored.plan, &self.board).await? {
+            Approval::NotNeeded | Approval::Open => {}
+            Approval::JustAsked(question) => {
+                asked = Some(notify::of_revision(&self.stored.plan, &question))
+            }
+            Approval::Given => self.board.approve(true, &mut decision),
+            Approval::Refused => self.board.approve(false, &mut decision),
+        }
         let has_more = decision.has_more;
         if had_mail || !decision.events.is_empty() {
-            self.commit(decision).await?;
+            self.commit(decision, asked).await?;
         }
         Ok(has_more)
     }
 
-    async fn commit(&mut self, decision: Decision) -> Result<(), Problem> {
+    async fn commit(
+        &mut self,
+        decision: Decision,
+        asked: Option<Notification>,
+    ) -> Result<(), Problem> {
         let (threads, stored, mut commit) =
             (&self.plans.threads, &mut self.stored, Commit::default());
         let (plan, (state, reason)) = (&mut stored.plan, self.board.state());
@@ -215,7 +229,7 @@ impl Runner {
         }
         let launched = self.plans.stage(&stored.plan, decision.launches, &mut commit).await?;
         let cursor = stored.state.events + decision.events.len() as u64;
-        let chores = notify::of_plan(&stored.plan, cursor).map(Chore::Notify).into_iter();
+        let chores = notify::of_plan(&stored.plan, cursor).or(asked).map(Chore::Notify).into_iter();
         let chores = chores.filter(|chore| chore.is_needed(&threads.host.config)).collect();
         let chores = threads.plan_chores(&mut commit, chores).await?;
 

@@ -80,9 +80,6 @@ impl Plans {
             }
             None => return Err(problems::invalid("a plan needs a `source` or `solve`")),
         };
-        if definition.adaptive.approve {
-            return Err(problems::invalid("`adaptive.approve` is not available"));
-        }
         self.check_default_agent(&plan, &definition)?;
         plan.workflows = self.pin(&definition, asked.workflows, &mut commit).await?;
         plan.name.clone_from(&definition.name);

@@ -51,10 +51,7 @@ impl Stored {
 
     /// Finds a plan by any unique prefix of its id.
     pub async fn find(ledger: &Ledger, id: &str) -> Result<Self, Problem> {
-        let prefix = Kind::Plan.prefix(id)?;
-        let names = format!("{}{prefix}", Plan::REF_PREFIX);
-        let request = pb::ListRefsRequest { prefix: names, page_size: 2, ..Default::default() };
-        Self::read(Kind::Plan.only(&prefix, ledger.list(request).await?)?)
+        Self::read(ledger.find(Kind::Plan, Plan::REF_PREFIX, id).await?)
     }
 
     pub async fn again(&self, ledger: &Ledger) -> Result<Self, Problem> {

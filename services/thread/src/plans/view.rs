@@ -6,6 +6,7 @@ use threadle_proto::{Problem, pb, timestamp};
 use threadle_service::{lookup, wire};
 
 use super::Plans;
+use super::approval::question_id;
 use super::stored::{EVERY_PLAN, Stored};
 
 /// A plan with more last tasks than this has no one result.
@@ -112,7 +113,9 @@ pub fn reflection(board: &Board, number: usize) -> pb::PlanReflection {
         revision_json: revision.definition,
         reflector_thread_id: thread_id(&reflector.jobs[0]),
         replanner_thread_id: replanner.unwrap_or_default(),
-        question_id: String::new(),
+        question_id: awaits
+            .then(|| question_id(board.id(), number).to_string())
+            .unwrap_or_default(),
     }
 }
 
@@ -164,11 +167,10 @@ impl Plans {
         request: pb::ListPlansRequest,
     ) -> Result<pb::ListPlansResponse, Problem> {
         let size = lookup::page_size(request.page_size);
-        let token = (!request.page_token.is_empty()).then(|| request.page_token.parse());
         let query = pb::ListRefsRequest {
             labels: vec![EVERY_PLAN.to_owned()],
             page_size: size as u32,
-            before_position: token.transpose().map_err(|_| lookup::bad_page_token())?.unwrap_or(0),
+            before_position: lookup::page_position(&request.page_token)?,
             ..Default::default()
         };
         let page = self.threads.ledger.list(query).await?;
