@@ -75,7 +75,10 @@ export class Plans {
 
   /** Every plan, newest first and without its tasks, a page at a time. */
   async *list(): AsyncGenerator<Plan, void> {
-    for await (const page of this.#connection.pages(plans.listPlans, pb.ListPlansRequest.create())) {
+    for await (const page of this.#connection.pages(
+      plans.listPlans,
+      pb.ListPlansRequest.create(),
+    )) {
       yield* page.plans.map((plan) => readPlan({ plan }));
     }
   }
