@@ -4,10 +4,15 @@ import { inspect } from "node:util";
 import { methodsOf, type Connection } from "./connection.js";
 import { PermanentError } from "./errors.js";
 import { StepServiceDefinition } from "./generated/threadle/v1/step.js";
-import { Usage } from "./generated/threadle/v1/types.js";
-import type { GatewayFrame, WorkerFrame, WorkerReply } from "./generated/threadle/v1/worker.js";
+import { Usage, type Note } from "./generated/threadle/v1/types.js";
+import type {
+  GatewayFrame,
+  HumanAnswer,
+  WorkerFrame,
+  WorkerReply,
+} from "./generated/threadle/v1/worker.js";
 import { toJson } from "./json.js";
-import { word, type Message } from "./records.js";
+import { readMessage, type Message } from "./records.js";
 import { Turn, type Link, type Reply, type Session } from "./turn.js";
 
 const { listTurns } = methodsOf(StepServiceDefinition);
@@ -35,6 +40,9 @@ export class Assignment implements Link {
   // Making one costs as much as the rest of a turn, so it waits until it is needed.
   #controller: AbortController | undefined;
   #finished = false;
+  /** Who waits for each answer. A key is a place here, counted from 1. */
+  readonly #askers: ((answer: string | undefined) => void)[] = [];
+  readonly #notes: Note[] = [];
 
   constructor(
     private readonly id: number,
@@ -50,8 +58,37 @@ export class Assignment implements Link {
     (this.#controller ??= new AbortController()).abort();
   }
 
-  report(kind: "text" | "progress", value: string): void {
+  report(kind: "text" | "progress" | "noteTaken", value: string): void {
     if (!this.#finished) this.send(this.id, { $case: kind, value: String(value) });
+  }
+
+  async askHuman(question: string, options: readonly string[]): Promise<string | undefined> {
+    const { signal } = this;
+    signal.throwIfAborted();
+    const asked = { question: String(question), options: options.map(String) };
+    return new Promise((resolve, reject) => {
+      const abort = (): void => reject(signal.reason as Error);
+      signal.addEventListener("abort", abort);
+      const key = this.#askers.push((answer) => {
+        signal.removeEventListener("abort", abort);
+        resolve(answer);
+      });
+      if (!this.#finished) this.send(this.id, { $case: "ask", value: { key, ...asked } });
+    });
+  }
+
+  answer({ key, answer }: HumanAnswer): void {
+    this.#askers[key - 1]?.(answer);
+  }
+
+  note(note: Note): void {
+    this.#notes.push(note);
+  }
+
+  takeNotes(): string[] {
+    const notes = this.#notes.splice(0);
+    for (const { id } of notes) this.report("noteTaken", id);
+    return notes.map(({ text }) => text);
   }
 
   async history(tip: string): Promise<Message[]> {
@@ -60,7 +97,7 @@ export class Assignment implements Link {
     const request = { tip, pageSize: 1000, pageToken: "" };
     for await (const page of this.connection.pages(listTurns, request)) turns.push(...page.turns);
     const messages = turns.reverse().flatMap((turn) => turn.messages);
-    return messages.map(({ role, content }) => ({ role: word(role), content }));
+    return messages.map(readMessage);
   }
 
   /** Resolves to the reply or the error when the user's function ends, even if cancelled. */

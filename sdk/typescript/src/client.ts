@@ -1,9 +1,10 @@
 /** Drives threads. A call that is sent again keeps its request id, so it happens once. */
 
 import { randomUUID } from "node:crypto";
+import { ChatCalls } from "./chat.js";
 import { Connection, methodsOf, type ClientOptions, type Method } from "./connection.js";
 import { Endpoint } from "./endpoint.js";
-import { ThreadleError } from "./errors.js";
+import { endedEarly } from "./errors.js";
 import { readActivity, readEvent, type Event } from "./events.js";
 import * as stepPb from "./generated/threadle/v1/step.js";
 import * as pb from "./generated/threadle/v1/thread.js";
@@ -22,12 +23,14 @@ interface RunFields {
   options: pb.RunOptions | undefined;
 }
 
-export class Client {
+export class Client extends ChatCalls {
   readonly #connection: Connection;
 
   /** The connection is made on first use, and an idle one does not keep the process alive. */
   constructor(options: ClientOptions = {}) {
-    this.#connection = new Connection(new Endpoint(options), options.retryForMs);
+    const connection = new Connection(new Endpoint(options), options.retryForMs);
+    super(connection);
+    this.#connection = connection;
   }
 
   /** Stores a workflow in place of any other of its name, and returns the name. */
@@ -103,7 +106,7 @@ export class Client {
     await this.#connection.call(threads.deleteThread, about(threadId));
   }
 
-  /** Waits until a thread is not running, or fails with JOIN_TIMED_OUT. */
+  /** Waits until a thread is not running or needs a human, or fails with JOIN_TIMED_OUT. */
   async join(threadId: string, options: { timeoutMs?: number } = {}): Promise<Thread> {
     const request = { threadId, timeout: duration(options.timeoutMs) };
     return readThread(await this.#connection.call(threads.joinThread, request));
@@ -210,8 +213,4 @@ export class Client {
 
 function about(threadId: string): { requestId: string; threadId: string } {
   return { requestId: randomUUID(), threadId };
-}
-
-function endedEarly(): ThreadleError {
-  return new ThreadleError("UNAVAILABLE", "the stream ended before its result");
 }

@@ -107,15 +107,37 @@ export class Connection {
   }
 
   /** After a break `request` is sent as it then stands, so keep its cursor up to date. */
-  async *stream<Request, Response>(
+  stream<Request, Response>(
     method: Method<Request, Response>,
     request: Request,
     signal?: AbortSignal,
   ): AsyncGenerator<Response, void> {
+    const open = (): ClientReadableStream<Response> =>
+      this.#client.makeServerStreamRequest(...method, request, this.#endpoint.metadata());
+    return this.#follow(open, signal);
+  }
+
+  /** Like `stream`, for a call that takes a stream of requests. */
+  converse<Request, Response>(
+    method: Method<Request, Response>,
+    requests: Request[],
+    signal?: AbortSignal,
+  ): AsyncGenerator<Response, void> {
+    const open = (): ClientReadableStream<Response> => {
+      const call = this.duplex(method);
+      for (const request of requests) call.write(request);
+      return call.end();
+    };
+    return this.#follow(open, signal);
+  }
+
+  async *#follow<Response>(
+    open: () => ClientReadableStream<Response>,
+    signal?: AbortSignal,
+  ): AsyncGenerator<Response, void> {
     for (let outage: Outage | undefined; ;) {
       signal?.throwIfAborted();
-      const metadata = this.#endpoint.metadata();
-      const call = this.#client.makeServerStreamRequest(...method, request, metadata);
+      const call = open();
       const cancel = (): void => call.cancel();
       signal?.addEventListener("abort", cancel);
       try {

@@ -2,6 +2,7 @@
 
 import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
 import { status, type StatusObject } from "@grpc/grpc-js";
+import type { Failure } from "./generated/threadle/v1/types.js";
 
 /** The name of a gRPC status code, such as `NOT_FOUND`. */
 export type Code = keyof typeof status;
@@ -25,6 +26,14 @@ export class ThreadleError extends Error {
   ) {
     super(message);
   }
+}
+
+export function endedEarly(): ThreadleError {
+  return new ThreadleError("UNAVAILABLE", "the stream ended before its result");
+}
+
+export function fromFailure({ code, message, reason, hint }: Failure): ThreadleError {
+  return new ThreadleError(name(code), message, reason, hint);
 }
 
 // gRPC reports a connection that broke mid-call under any of these codes.

@@ -1,9 +1,9 @@
 /** What a run, a watch or a question reports as it goes, as a union to `switch` on. */
 
 import type { ThreadEvent } from "./generated/threadle/v1/thread.js";
-import type { Activity } from "./generated/threadle/v1/types.js";
-import { readStep, readThread, word } from "./records.js";
-import type { Step, Thread, ThreadState } from "./records.js";
+import type { Activity, ToolCall, ToolResult } from "./generated/threadle/v1/types.js";
+import { readBtw, readQuestion, readStep, readThread, word } from "./records.js";
+import type { BtwExchange, Question, Step, Thread, ThreadState } from "./records.js";
 
 export type Event =
   /** A step is on disk. */
@@ -14,6 +14,12 @@ export type Event =
   | { type: "started"; role: string; agent: string; stepNumber: number }
   /** What the agent is doing now. It is provisional: only a step or an answer is durable. */
   | { type: "text" | "reasoning" | "progress" | "notice"; text: string }
+  /** The agent calls a tool, which ends the text before it. */
+  | ({ type: "toolCall" } & ToolCall)
+  | ({ type: "toolResult" } & ToolResult)
+  /** A question was asked, or is no longer open. */
+  | { type: "question"; question: Question }
+  | { type: "btw"; exchange: BtwExchange }
   /** The last event: the thread as the run left it. */
   | { type: "finished"; thread: Thread };
 
@@ -28,6 +34,10 @@ export function readEvent({ kind, cursor }: ThreadEvent): Event | undefined {
     }
     case "activity":
       return readActivity(kind.value);
+    case "question":
+      return { type: "question", question: readQuestion(kind.value) };
+    case "btw":
+      return { type: "btw", exchange: readBtw(kind.value) };
     case "result":
       return { type: "finished", thread: readThread(kind.value) };
   }
@@ -35,6 +45,18 @@ export function readEvent({ kind, cursor }: ThreadEvent): Event | undefined {
 }
 
 export function readActivity({ kind }: Activity): Event | undefined {
-  if (kind?.$case === "started") return { type: "started", ...kind.value };
-  return kind && { type: kind.$case, text: kind.value };
+  switch (kind?.$case) {
+    case "started":
+      return { type: "started", ...kind.value };
+    case "toolCall":
+      return { type: "toolCall", ...kind.value };
+    case "toolResult":
+      return { type: "toolResult", ...kind.value };
+    case "text":
+    case "reasoning":
+    case "progress":
+    case "notice":
+      return { type: kind.$case, text: kind.value };
+  }
+  return undefined;
 }

@@ -1,5 +1,6 @@
 /** Write Threadle workers and drive threads. The generated stubs are in `threadle/v1/NAME`. */
 
+export type { BtwOptions, SessionOptions } from "./chat.js";
 export { Client } from "./client.js";
 export type { ClientOptions } from "./connection.js";
 export type { ConnectOptions } from "./endpoint.js";
@@ -10,6 +11,7 @@ export type { Mailbox, SendOptions, SubscribeOptions } from "./mailbox.js";
 export type { BusMessage, DeadLetter, Receipt } from "./messages.js";
 export type { Plan, PlanOptions, Plans, PlanTask } from "./plans.js";
 export type { Answer, Message, Step, Thread, ThreadState, Usage } from "./records.js";
+export type { BtwExchange, ChatReply, ChatSession, Question } from "./records.js";
 export type { Filter, RunOptions, StartOptions, Workflow } from "./requests.js";
 export type { Delivery, Subscription } from "./subscription.js";
 export type { Reply, Session, Turn } from "./turn.js";

@@ -71,6 +71,10 @@ export class WorkStream {
         return this.#start(assignmentId, kind);
       case "cancel":
         return this.#assignments.get(assignmentId)?.cancel();
+      case "answer":
+        return this.#assignments.get(assignmentId)?.answer(kind.value);
+      case "note":
+        return this.#assignments.get(assignmentId)?.note(kind.value);
       case "welcome": {
         const { seconds = 0, nanos = 0 } = kind.value.heartbeatInterval ?? {};
         this.welcomed = true;

@@ -30,6 +30,8 @@ export interface Link {
   readonly connection: Connection;
   report(kind: "text" | "progress", value: string): void;
   history(tip: string): Promise<Message[]>;
+  askHuman(question: string, options: readonly string[]): Promise<string | undefined>;
+  takeNotes(): string[];
 }
 
 export class Turn {
@@ -86,7 +88,7 @@ export class Turn {
     this.labels = context.labels;
   }
 
-  get kind(): "step" | "poke" | "question" {
+  get kind(): "step" | "poke" | "question" | "chat" {
     return word(this.#raw.kind);
   }
 
@@ -123,6 +125,16 @@ export class Turn {
   /** Shows watchers a line of status, in place of the one before. */
   progress(line: string): void {
     this.#link.report("progress", line);
+  }
+
+  /** A human's answer, or nothing if nobody answered in time. It rejects if `signal` aborts. */
+  askHuman(question: string, options: readonly string[] = []): Promise<string | undefined> {
+    return this.#link.askHuman(question, options);
+  }
+
+  /** The notes that came since the last call. Any not taken go with the next prompt. */
+  takeNotes(): string[] {
+    return this.#link.takeNotes();
   }
 
   /** Fetches the session's earlier messages, oldest first. */

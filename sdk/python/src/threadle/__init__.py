@@ -1,13 +1,14 @@
 """Write Threadle workers and drive threads. The generated stubs are in `threadle.v1`."""
 
 from ._blocking import Client, Mailbox, Subscription
+from ._chat_records import BtwExchange, ChatReply, ChatSession, Question
 from ._client import AsyncClient
 from ._errors import PermanentError, ThreadleError
-from ._events import Activity, Event, Finished, StateChanged, StepMade, TurnStarted
+from ._events import Activity, Event, Finished, StateChanged, StepMade, ToolResult, TurnStarted
 from ._mailbox import AsyncMailbox
 from ._messages import BusMessage, DeadLetter, Receipt
 from ._plans import Plan, PlanTask
-from ._records import Answer, Message, Step, Thread, ThreadState, Usage
+from ._records import Answer, Message, Step, Thread, ThreadState, ToolCall, Usage
 from ._requests import RunOptions
 from ._subscription import AsyncSubscription, Delivery
 from ._turn import AsyncTurn, Reply, Session, Turn
@@ -21,7 +22,10 @@ __all__ = [
     "AsyncMailbox",
     "AsyncSubscription",
     "AsyncTurn",
+    "BtwExchange",
     "BusMessage",
+    "ChatReply",
+    "ChatSession",
     "Client",
     "DeadLetter",
     "Delivery",
@@ -32,6 +36,7 @@ __all__ = [
     "PermanentError",
     "Plan",
     "PlanTask",
+    "Question",
     "Receipt",
     "Reply",
     "RunOptions",
@@ -43,6 +48,8 @@ __all__ = [
     "Thread",
     "ThreadState",
     "ThreadleError",
+    "ToolCall",
+    "ToolResult",
     "Turn",
     "TurnStarted",
     "Usage",

@@ -8,9 +8,10 @@ from typing import Any, Self, Unpack
 
 import grpc
 
-from ._connection import RETRY_FOR, AsyncConnection, Connection
+from ._chat import ChatCalls
+from ._connection import RETRY_FOR, AsyncConnection
 from ._endpoint import Endpoint
-from ._errors import ThreadleError
+from ._errors import ended_early
 from ._events import Event, Finished, read_activity, read_event
 from ._mailbox import AsyncMailbox
 from ._plans import PlanCalls
@@ -28,7 +29,6 @@ from ._requests import request_id as id_or_new
 from .v1 import step_pb2, workflow_pb2
 from .v1 import thread_pb2 as pb
 from .v1.step_pb2_grpc import StepServiceStub
-from .v1.thread_pb2_grpc import ThreadServiceStub
 
 Labels = Mapping[str, str] | None
 _RunRequest = (
@@ -36,11 +36,8 @@ _RunRequest = (
 )
 
 
-class Calls(PlanCalls):
+class Calls(ChatCalls, PlanCalls):
     """The calls that `AsyncClient` and `Client` share."""
-
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
 
     async def add_workflow(self, source: workflow_pb2.WorkflowSource) -> str:
         """Stores a workflow in place of any other of its name, and returns the name."""
@@ -132,7 +129,7 @@ class Calls(PlanCalls):
         await self._connection.call(self._threads.DeleteThread, request)
 
     async def join(self, thread_id: str, timeout: float | None = None) -> Thread:
-        """Waits until a thread is not running, or fails with JOIN_TIMED_OUT."""
+        """Waits until a thread is not running or needs a human, or fails with JOIN_TIMED_OUT."""
         request = pb.JoinThreadRequest(thread_id=thread_id, timeout=duration(timeout))
         return await self._thread(self._threads.JoinThread, request)
 
@@ -194,7 +191,7 @@ class Calls(PlanCalls):
                     return Answer._read(response.answer)
                 if on_event and (event := read_activity(response.activity)):
                     on_event(event)
-        raise _ended_early()
+        raise ended_early()
 
     async def fork(self, step_id: str, *, cwd: str | Path = "", request_id: str = "") -> Thread:
         """Creates an idle thread whose head is this step. Files are not rewound."""
@@ -206,11 +203,6 @@ class Calls(PlanCalls):
 
     async def close(self) -> None:
         await self._connection.close()
-
-    @cached_property
-    def _threads(self) -> ThreadServiceStub:
-        channel: grpc.Channel = self._connection.channel
-        return ThreadServiceStub(channel)
 
     @cached_property
     def _steps(self) -> StepServiceStub:
@@ -232,11 +224,7 @@ class Calls(PlanCalls):
                     on_event(event)
                 if isinstance(event, Finished):
                     return event.thread
-        raise _ended_early()
-
-
-def _ended_early() -> ThreadleError:
-    return ThreadleError(grpc.StatusCode.UNAVAILABLE, "the stream ended before its result")
+        raise ended_early()
 
 
 class AsyncClient(Calls):

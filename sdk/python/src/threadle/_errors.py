@@ -7,6 +7,8 @@ from google.rpc.error_details_pb2 import ErrorInfo
 from google.rpc.status_pb2 import Status
 from grpc import StatusCode
 
+from .v1.types_pb2 import Failure
+
 # gRPC reports a connection that broke mid-call under any of these codes.
 _BROKEN = (StatusCode.UNKNOWN, StatusCode.INTERNAL, StatusCode.CANCELLED)
 
@@ -30,6 +32,15 @@ class ThreadleError(Exception):
     def __str__(self) -> str:
         text = f"{self.message} ({self.reason or self.code.name})"
         return f"{text}\nhint: {self.hint}" if self.hint else text
+
+
+def ended_early() -> ThreadleError:
+    return ThreadleError(StatusCode.UNAVAILABLE, "the stream ended before its result")
+
+
+def from_failure(failure: Failure) -> ThreadleError:
+    code = next((it for it in StatusCode if it.value[0] == failure.code), StatusCode.UNKNOWN)
+    return ThreadleError(code, failure.message, failure.reason, failure.hint)
 
 
 def from_rpc(error: grpc.RpcError) -> ThreadleError:

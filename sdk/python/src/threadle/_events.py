@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ._records import Step, Thread, ThreadState, enum_word
+from ._chat_records import BtwExchange, Question
+from ._records import Step, Thread, ThreadState, ToolCall, enum_word
 from .v1 import thread_pb2, types_pb2
 
 
@@ -43,13 +44,33 @@ class Activity:
 
 
 @dataclass(frozen=True)
+class ToolResult:
+    """What a tool call gave, as the model is shown it."""
+
+    call_id: str
+    name: str
+    content: str
+    is_error: bool
+
+
+@dataclass(frozen=True)
 class Finished:
     """The last event: the thread as the run left it."""
 
     thread: Thread
 
 
-Event = StepMade | StateChanged | TurnStarted | Activity | Finished
+Event = (
+    StepMade
+    | StateChanged
+    | TurnStarted
+    | Activity
+    | ToolCall
+    | ToolResult
+    | Question
+    | BtwExchange
+    | Finished
+)
 
 
 def read_event(event: thread_pb2.ThreadEvent) -> Event | None:
@@ -63,6 +84,10 @@ def read_event(event: thread_pb2.ThreadEvent) -> Event | None:
             return StateChanged(state, change.reason, change.waiting_for, event.cursor)
         case "activity":
             return read_activity(event.activity)
+        case "question":
+            return Question._read(event.question)
+        case "btw":
+            return BtwExchange._read(event.btw)
         case "result":
             return Finished(Thread._read(event.result.thread, tuple(event.result.notices)))
     return None
@@ -73,6 +98,11 @@ def read_activity(activity: types_pb2.Activity) -> Event | None:
     if kind == "started":
         started = activity.started
         return TurnStarted(started.role, started.agent, started.step_number)
+    if kind == "tool_call":
+        return ToolCall._read(activity.tool_call)
+    if kind == "tool_result":
+        result = activity.tool_result
+        return ToolResult(result.call_id, result.name, result.content, result.is_error)
     if kind == "text" or kind == "reasoning" or kind == "progress" or kind == "notice":
         return Activity(kind, getattr(activity, kind))
     return None

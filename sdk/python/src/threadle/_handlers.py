@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from ._errors import PermanentError
+from ._inbox import Inbox
 from ._turn import AsyncTurn, Link, Reply, Session, Turn
 from .v1.types_pb2 import TURN_KIND_QUESTION, Usage
 from .v1.worker_pb2 import GatewayFrame, WorkerError, WorkerFrame, WorkerReply, WorkerTurn
@@ -40,6 +41,7 @@ class Assignment:
 
     def __init__(self, link: Link, handlers: Handlers, pool: Executor, frame: GatewayFrame) -> None:
         self.id = frame.assignment_id
+        self.inbox = Inbox()
         self._link = link
         self._handlers = handlers
         self._pool = pool
@@ -53,6 +55,7 @@ class Assignment:
             self.task.cancel()
         elif isinstance(self._blocking_on, Turn):
             self._blocking_on._cancelled.set()
+        self.inbox.close()
 
     def last_frame(self) -> WorkerFrame:
         """The reply or the error, once `task` is done."""
@@ -78,7 +81,7 @@ class Assignment:
         return _encode(await self._call(handler, self._turn_for(handler, turn)))
 
     def _turn_for(self, function: Function, turn: WorkerTurn) -> Any:
-        return (AsyncTurn if function.is_async else Turn)(self._link, self.id, turn)
+        return (AsyncTurn if function.is_async else Turn)(self._link, self.id, turn, self.inbox)
 
     async def _call(self, function: Function, argument: Turn | Session) -> object:
         if self._cancelled:

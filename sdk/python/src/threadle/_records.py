@@ -163,12 +163,44 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class ToolCall:
+    """An agent calls a tool. As an event, it ends the text before it."""
+
+    id: str
+    name: str
+    arguments_json: str
+
+    @classmethod
+    def _read(cls, call: types_pb2.ToolCall) -> Self:
+        return cls(call.id, call.name, call.arguments_json)
+
+
+@dataclass(frozen=True)
 class Message:
     """One message of a session, as its agent saw or wrote it."""
 
     role: Literal["user", "assistant", "system", "tool"]
     content: str
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str = ""
+    is_error: bool = False
+    interrupted: bool = False
+    agent: str = ""
+    turn: int = 0
+    created_at: datetime | None = None
 
     @classmethod
     def _read(cls, message: step_pb2.Message) -> Self:
-        return cls(enum_word(step_pb2.MessageRole, message.role), message.content)
+        return cls(
+            role=enum_word(step_pb2.MessageRole, message.role),
+            content=message.content,
+            tool_calls=tuple(map(ToolCall._read, message.tool_calls)),
+            tool_call_id=message.tool_call_id,
+            is_error=message.is_error,
+            interrupted=message.interrupted,
+            agent=message.agent,
+            turn=message.turn,
+            created_at=message.created_at.ToDatetime(UTC)
+            if message.HasField("created_at")
+            else None,
+        )

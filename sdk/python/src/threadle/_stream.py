@@ -101,6 +101,10 @@ class WorkStream:
                 assignment.task.add_done_callback(lambda _: self._finish(assignment))
             case "cancel" if frame.assignment_id in self._assignments:
                 self._assignments[frame.assignment_id].cancel()
+            case "answer" if frame.assignment_id in self._assignments:
+                self._assignments[frame.assignment_id].inbox.answer(frame.answer)
+            case "note" if frame.assignment_id in self._assignments:
+                self._assignments[frame.assignment_id].inbox.note(frame.note)
             case "welcome":
                 self._interval = frame.welcome.heartbeat_interval.ToNanoseconds() / 1e9
                 self.welcomed.set()

@@ -2,17 +2,19 @@
 
 import asyncio
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Protocol
 
 from ._blocking import Mailbox
 from ._connection import AsyncConnection, BlockingConnection
+from ._inbox import Inbox
 from ._mailbox import AsyncMailbox
 from ._records import Message, Usage, enum_word, parse_object
 from .v1.types_pb2 import TURN_KIND_POKE, TurnKind
-from .v1.worker_pb2 import WorkerFrame, WorkerTurn
+from .v1.worker_pb2 import AskHuman, WorkerFrame, WorkerTurn
 
 
 @dataclass(slots=True)
@@ -47,10 +49,11 @@ class Link(Protocol):
 
 
 class BaseTurn:
-    def __init__(self, link: Link, assignment_id: int, turn: WorkerTurn) -> None:
+    def __init__(self, link: Link, assignment_id: int, turn: WorkerTurn, inbox: Inbox) -> None:
         self._link = link
         self._assignment_id = assignment_id
         self._turn = turn
+        self._inbox = inbox
 
     def stream(self, text: str) -> None:
         """Shows watchers the next piece of the reply. The handler still returns the whole."""
@@ -59,6 +62,21 @@ class BaseTurn:
     def progress(self, line: str) -> None:
         """Shows watchers a line of status, in place of the one before."""
         self._send(WorkerFrame(assignment_id=self._assignment_id, progress=line))
+
+    def take_notes(self) -> list[str]:
+        """The notes that came since the last call. Any not taken go with the next prompt."""
+        notes = self._inbox.take_notes()
+        for note in notes:
+            self._send(WorkerFrame(assignment_id=self._assignment_id, note_taken=note.id))
+        return [note.text for note in notes]
+
+    def _ask(self, question: str, options: Sequence[str]) -> Future[str | None]:
+        if isinstance(options, str):
+            raise TypeError("options must be a list of strings, and not one string")
+        key, answer = self._inbox.expect_answer()
+        ask = AskHuman(key=key, question=question, options=options)
+        self._send(WorkerFrame(assignment_id=self._assignment_id, ask=ask))
+        return answer
 
     def _send(self, frame: WorkerFrame) -> None:
         self._link.loop.call_soon_threadsafe(self._link.send_activity, frame)
@@ -69,8 +87,8 @@ class BaseTurn:
         return self._turn.turn_id
 
     @property
-    def kind(self) -> Literal["step", "poke", "question"]:
-        kind: Literal["step", "poke", "question"] = enum_word(TurnKind, self._turn.kind)
+    def kind(self) -> Literal["step", "poke", "question", "chat"]:
+        kind: Literal["step", "poke", "question", "chat"] = enum_word(TurnKind, self._turn.kind)
         return kind
 
     @property
@@ -170,6 +188,10 @@ class AsyncTurn(BaseTurn):
         """Sends and reads messages as `address`, under this turn's trace."""
         return AsyncMailbox(self._link.connection, self.address, self.traceparent)
 
+    async def ask_human(self, question: str, options: Sequence[str] = ()) -> str | None:
+        """Waits for a human's answer, or None if nobody answered in time."""
+        return await asyncio.wrap_future(self._ask(question, options))
+
     async def history(self) -> list[Message]:
         """Fetches the session's earlier messages, oldest first."""
         return await self._link.history(self.tip)
@@ -178,8 +200,8 @@ class AsyncTurn(BaseTurn):
 class Turn(BaseTurn):
     """The turn that a plain function is given. It runs on an OS thread of its own."""
 
-    def __init__(self, link: Link, assignment_id: int, turn: WorkerTurn) -> None:
-        super().__init__(link, assignment_id, turn)
+    def __init__(self, link: Link, assignment_id: int, turn: WorkerTurn, inbox: Inbox) -> None:
+        super().__init__(link, assignment_id, turn, inbox)
         self._cancelled = threading.Event()
 
     @cached_property
@@ -195,6 +217,13 @@ class Turn(BaseTurn):
     def wait_cancelled(self, timeout: float | None = None) -> bool:
         """Sleeps for `timeout` seconds or until the turn is cancelled, and returns `cancelled`."""
         return self._cancelled.wait(timeout)
+
+    def ask_human(self, question: str, options: Sequence[str] = ()) -> str | None:
+        """Waits for a human's answer, or None if nobody answered in time.
+
+        If the turn is cancelled meanwhile, it raises `concurrent.futures.CancelledError`.
+        """
+        return self._ask(question, options).result()
 
     def history(self) -> list[Message]:
         """Fetches the session's earlier messages, oldest first."""
