@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::commands::{agent, bus, plan, run, step, store, thread, workflow};
+use crate::commands::{
+    agent, btw, bus, chat, plan, question, run, session, step, store, thread, workflow,
+};
 
 const AFTER_HELP: &str = "\
 An id may be any unique prefix, in either case.
@@ -65,6 +67,16 @@ pub enum Command {
     /// Run pipelines of tasks, and have goals split into tasks
     #[command(subcommand)]
     Plan(plan::Command),
+    /// Talk with an agent
+    Chat(chat::Chat),
+    /// Ask or tell a busy agent something, without interrupting it
+    Btw(btw::Btw),
+    /// Inspect, fork, pause and close chats
+    #[command(subcommand)]
+    Session(session::Command),
+    /// See and answer what agents ask
+    #[command(subcommand)]
+    Question(question::Command),
     /// See which agents can take turns
     #[command(subcommand)]
     Agent(agent::Command),

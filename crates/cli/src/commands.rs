@@ -1,14 +1,20 @@
 //! One module for each group of commands, which owns its arguments and what they do.
 
 pub mod agent;
+pub mod btw;
 pub mod bus;
+pub mod chat;
 pub mod plan;
+pub mod question;
 pub mod run;
+pub mod session;
 pub mod step;
 pub mod store;
 pub mod thread;
 pub mod workflow;
 
+use futures::{StreamExt, TryStreamExt};
+use threadle_client::{Pages, Problem};
 use threadle_config::Config;
 
 use crate::args::Command;
@@ -23,6 +29,10 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<Exit> {
         Command::Thread(command) => command.run(context).await,
         Command::Step(command) => command.run(context).await,
         Command::Plan(command) => command.run(context).await,
+        Command::Chat(command) => command.run(context).await,
+        Command::Btw(command) => command.run(context).await,
+        Command::Session(command) => command.run(context).await,
+        Command::Question(command) => command.run(context).await,
         Command::Agent(command) => command.run(context).await,
         Command::Bus(command) => command.run(context).await,
         Command::Store(command) => command.run(context).await,
@@ -31,4 +41,12 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<Exit> {
         }
         Command::Background => crate::drive::background::serve_parent(context).await,
     }
+}
+
+/// The first `limit` items of a list, and whether it has more.
+async fn first<T>(list: Pages<'_, T>, limit: u32) -> Result<(Vec<T>, bool), Problem> {
+    let mut items: Vec<_> = list.take(limit as usize + 1).try_collect().await?;
+    let more = items.len() > limit as usize;
+    items.truncate(limit as usize);
+    Ok((items, more))
 }

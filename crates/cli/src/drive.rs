@@ -45,7 +45,7 @@ pub async fn foreground(context: &Context, job: Job) -> anyhow::Result<Exit> {
             break (result, None);
         }
         written = written.and_then(|()| live.show(&event));
-        event = match interrupted.run_until_cancelled(next(&mut events)).await {
+        event = match interrupted.run_until_cancelled(live.next(client, &mut events)).await {
             Some(event) => event.map_err(|error| explain_outage(error, &id))?,
             None => {
                 break (wind_up(client, &id, events, &mut live).await?, Some(Exit::Interrupted));

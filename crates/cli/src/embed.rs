@@ -74,7 +74,8 @@ fn wire(host: &Host) -> anyhow::Result<(Router, Arc<Stores>)> {
     let step = threadle_step::router(store.ledger.clone());
     let bus = store.bus.router();
     let (front, connect_front) = Router::ahead();
-    let extensions = threadle_gateway::operating_tools(&front);
+    let mut extensions = threadle_gateway::operating_tools(&front);
+    extensions.insert("bus", threadle_gateway::bus_tools(bus.transport()));
     let gateway = threadle_gateway::router_with(host, step.transport(), extensions);
     let thread =
         threadle_thread::router(host, step.transport(), gateway.transport(), bus.transport())?;

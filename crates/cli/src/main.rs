@@ -7,8 +7,10 @@ mod drive;
 mod embed;
 mod exit;
 mod interrupt;
+mod keyboard;
 mod output;
 mod prompt;
+mod questions;
 mod values;
 mod workflow_file;
 

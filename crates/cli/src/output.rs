@@ -3,7 +3,9 @@
 //! Notices, hints and tables escape what they are given. Text passed to [`print`] may hold styles,
 //! so the caller escapes whatever in it came from an agent or a user, with [`text`].
 
+mod draft;
 mod json;
+pub mod message;
 mod spinner;
 pub mod step;
 mod table;
@@ -14,6 +16,7 @@ pub mod time;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use console::style;
+pub use draft::Draft;
 use serde::Serialize;
 pub use spinner::Spinner;
 pub use table::{Table, details};

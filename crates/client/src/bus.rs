@@ -128,6 +128,13 @@ impl Mailbox {
         Subscription::open(self.client.clone(), hello).await
     }
 
+    /// How many messages and dead letters it holds.
+    pub async fn counts(&self) -> Result<pb::Mailbox, Problem> {
+        let (client, agent) = (&self.client, self.address.to_string());
+        let request = pb::ListMailboxesRequest { agent, ..Default::default() };
+        Ok(call!(client.message_bus().list_mailboxes(request))?.mailboxes.pop().unwrap_or_default())
+    }
+
     /// Stops the broadcasts for these patterns, or for all if there are none.
     pub async fn unsubscribe(&self, topics: &[String]) -> Result<(), Problem> {
         let (client, agent) = (&self.client, self.address.to_string());

@@ -6,6 +6,7 @@ use std::time::Duration;
 use threadle_proto::pb::agent_gateway_client::AgentGatewayClient;
 use threadle_proto::pb::message_bus_client::MessageBusClient;
 use threadle_proto::pb::plan_service_client::PlanServiceClient;
+use threadle_proto::pb::session_service_client::SessionServiceClient;
 use threadle_proto::pb::step_service_client::StepServiceClient;
 use threadle_proto::pb::thread_service_client::ThreadServiceClient;
 use threadle_proto::{MAX_MESSAGE_BYTES, Problem};
@@ -64,6 +65,12 @@ impl Client {
     /// The generated client, which does not retry.
     pub fn step_service(&self) -> StepServiceClient<Transport> {
         StepServiceClient::new(self.transport.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    /// The generated client, which neither retries nor fills in request ids.
+    pub fn session_service(&self) -> SessionServiceClient<Transport> {
+        SessionServiceClient::new(self.transport.clone())
+            .max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
     /// The generated client, which does not retry.

@@ -8,7 +8,7 @@ use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
 use threadle_proto::pb::{ask_step_response, thread_event};
 use threadle_proto::{Problem, pb};
-use tonic::{Code, Response, Status, Streaming};
+use tonic::{Code, Response, Status};
 
 use crate::client::{Client, fill_request_id, required};
 
@@ -21,6 +21,12 @@ pub type ThreadEvents = Events<pb::ThreadEvent>;
 
 /// An agent's activity and then its answer. Dropping them cancels the question.
 pub type AskEvents = Events<pb::AskStepResponse>;
+
+impl<T> Events<T> {
+    pub(crate) fn new(events: impl Stream<Item = Result<T, Problem>> + Send + 'static) -> Self {
+        Self(events.boxed())
+    }
+}
 
 impl<T> Stream for Events<T> {
     type Item = Result<T, Problem>;
@@ -132,14 +138,15 @@ impl Client {
         self.reconnecting(open, |response| response, ask_place)
     }
 
-    pub(crate) fn reconnecting<R, T, F>(
+    pub(crate) fn reconnecting<R, T, F, S>(
         &self,
         open: impl Fn(Client, u64) -> F + Send + 'static,
         unwrap: fn(R) -> T,
         place: fn(&T) -> Place,
     ) -> Events<T>
     where
-        F: Future<Output = Result<Response<Streaming<R>>, Status>> + Send,
+        F: Future<Output = Result<Response<S>, Status>> + Send,
+        S: Stream<Item = Result<R, Status>> + Send + Unpin,
         R: Send + 'static,
         T: Send + 'static,
     {
@@ -177,7 +184,9 @@ impl Client {
 }
 
 /// Reads a stream that should have more to say, so that its end counts as a lost connection.
-pub(crate) async fn next_message<T>(stream: &mut Streaming<T>) -> Result<T, Problem> {
-    let message = stream.message().await?;
+pub(crate) async fn next_message<T>(
+    stream: &mut (impl Stream<Item = Result<T, Status>> + Unpin),
+) -> Result<T, Problem> {
+    let message = stream.try_next().await?;
     message.ok_or_else(|| Problem::new(Code::Unavailable, "", "the server closed the stream"))
 }

@@ -72,7 +72,7 @@ impl Client {
         Ok(call!(self.thread_service().delete_thread(request))?.id)
     }
 
-    /// Waits until a thread is not running. Fails with `JOIN_TIMED_OUT` after `timeout`.
+    /// Waits until a thread is not running, or needs a human. Fails with `JOIN_TIMED_OUT` after `timeout`.
     pub async fn join(
         &self,
         thread_id: &str,

@@ -1,6 +1,7 @@
 //! An agent written as a function: its handlers, and the loop that keeps it connected.
 
 mod connection;
+mod inbox;
 mod messages;
 mod reply;
 mod turn;

@@ -117,9 +117,15 @@ impl pb::message_bus_server::MessageBus for Service {
     ) -> Answer<pb::ListMailboxesResponse> {
         let (origin, request) = (self.origin(&request), request.into_inner());
         let limit = page_size(request.page_size);
-        let mut page = self.store.mailboxes(&request.page_token, limit).await?;
-        page.next_page_token =
-            page.mailboxes.get(limit - 1).map(|last| last.agent.clone()).unwrap_or_default();
+        let mut page;
+        if request.agent.is_empty() {
+            page = self.store.mailboxes(&request.page_token, limit).await?;
+            page.next_page_token =
+                page.mailboxes.get(limit - 1).map(|last| last.agent.clone()).unwrap_or_default();
+        } else {
+            page = self.store.mailboxes(&just_before(&request.agent), 1).await?;
+            page.mailboxes.retain(|mailbox| mailbox.agent == request.agent);
+        }
         page.mailboxes.retain(|mailbox| origin.act_as("agent", &mailbox.agent).is_ok());
         Ok(Response::new(page))
     }
@@ -153,4 +159,13 @@ impl pb::message_bus_server::MessageBus for Service {
             self.clear(origin, Selection { request_id, agent, ids, fate: Fate::Purge }).await?;
         Ok(Response::new(pb::PurgeDeadLettersResponse { purged }))
     }
+}
+
+/// A text that sorts before `address` and after every shorter or lower one that is in use.
+fn just_before(address: &str) -> String {
+    let mut before = address.to_owned();
+    if let Some(lower) = before.pop().and_then(|last| (char::MIN..last).next_back()) {
+        before.extend([lower, char::MAX]);
+    }
+    before
 }

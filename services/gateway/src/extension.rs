@@ -28,6 +28,7 @@ pub struct ToolUser {
     pub session_id: String,
     /// Empty in a chat.
     pub thread_id: String,
+    pub role: String,
     /// Whoever made the chat, for `threadle_service::auth::on_behalf`.
     pub maker: Option<Rights>,
 }

@@ -5,6 +5,7 @@
 mod adapter;
 mod ask;
 mod btw;
+mod bus;
 mod chat;
 mod close;
 mod context;
@@ -25,6 +26,7 @@ mod workers;
 
 use std::sync::Arc;
 
+pub use bus::bus_tools;
 pub use extension::{Extension, Extensions, Incoming, ToolUser};
 pub use operate::operating_tools;
 use threadle_model::Models;

@@ -10,7 +10,9 @@ fn main() -> ExitCode {
         7463,
         async |host| {
             let services = &host.config.services;
-            let extensions = threadle_gateway::operating_tools(&host.connect(&services.thread)?);
+            let mut extensions =
+                threadle_gateway::operating_tools(&host.connect(&services.thread)?);
+            extensions.insert("bus", threadle_gateway::bus_tools(host.connect(&services.bus)?));
             Ok(threadle_gateway::router_with(host, host.connect(&services.step)?, extensions))
         },
     )

@@ -88,6 +88,7 @@ impl Gateway {
         let user = ToolUser {
             agent: request.agent.clone(),
             session_id: request.session_id.clone(),
+            role: request.context.as_ref().map(|it| it.role.clone()).unwrap_or_default(),
             ..ToolUser::default()
         };
         Ok(match turn.is_chat() {

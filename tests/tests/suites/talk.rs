@@ -1,6 +1,7 @@
 //! The built-in agent at work, and the people who talk to it: chats, tools, questions and btw.
 
 mod btw;
+mod bus;
 mod chats;
 mod histories;
 mod local_model;

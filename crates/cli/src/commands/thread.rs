@@ -84,7 +84,7 @@ impl Command {
             Self::List(command) => command.run(context).await?,
             Self::Show(Target { thread }) => inspect::show(context, &thread).await?,
             Self::Read(command) => command.run(context).await?,
-            Self::Watch(command) => command.run(context).await?,
+            Self::Watch(command) => return command.run(context).await,
         }
         Ok(Exit::Done)
     }

@@ -35,7 +35,7 @@ impl Serialize for Exact<'_> {
                     map.serialize_entry(name.trim_end_matches("Json"), &raw)?;
                 }
                 // The user chose these keys, so they mean nothing here.
-                ("labels", _) => map.serialize_entry(name, value)?,
+                ("labels" | "metadata", _) => map.serialize_entry(name, value)?,
                 _ => map.serialize_entry(name, &Exact(value))?,
             }
         }

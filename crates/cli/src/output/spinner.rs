@@ -36,6 +36,11 @@ impl Spinner {
         !self.bar.is_hidden()
     }
 
+    /// Takes it off the screen for good.
+    pub fn hide(&mut self) {
+        self.bar = ProgressBar::hidden();
+    }
+
     /// Runs `print` with the spinner out of the way.
     pub fn above<T>(&self, print: impl FnOnce() -> T) -> T {
         self.bar.suspend(print)

@@ -5,6 +5,9 @@ use threadle_client::pb::{self, ThreadState};
 
 use super::{Output, text};
 
+/// What a thread with an open question is waiting for.
+pub const A_HUMAN: &str = "a human";
+
 pub fn state_name(state: ThreadState) -> &'static str {
     match state {
         ThreadState::Unspecified => "unknown",
@@ -77,6 +80,9 @@ pub fn hint_next(out: Output, thread: &pb::Thread) {
     match thread.state() {
         ThreadState::Idle => {
             out.hint(&format!("go on with `threadle thread resume {id}`; `exec` runs one step"))
+        }
+        ThreadState::Running if thread.waiting_for == A_HUMAN => {
+            out.hint(&format!("see what it asks with `threadle question list --in {id}`"));
         }
         ThreadState::Running => out.hint(&format!("follow it with `threadle thread watch {id}`")),
         ThreadState::Suspended => {

@@ -20,10 +20,15 @@ pub fn ago(time: Option<pb::Timestamp>) -> String {
     }
 }
 
+/// The time in UTC. Empty if there is no time.
+pub fn utc(time: Option<pb::Timestamp>) -> String {
+    time.map(|time| humantime::format_rfc3339_seconds(system_time(time)).to_string())
+        .unwrap_or_default()
+}
+
 /// The time in UTC, and how long ago that was.
 pub fn dated(time: Option<pb::Timestamp>) -> String {
-    let utc = |time| humantime::format_rfc3339_seconds(system_time(time));
-    time.map(|time| format!("{} ({})", utc(time), ago(Some(time)))).unwrap_or_default()
+    time.map(|_| format!("{} ({})", utc(time), ago(time))).unwrap_or_default()
 }
 
 /// `12ms`, `3.4s`, `2m 5s`.

@@ -104,7 +104,7 @@ impl Home {
             (r" \)", ")"),
             (r"\b(\d+ms|\d+\.\d+s) *", "[took] "),
             (r"TOOK +", "TOOK "),
-            (r"(UPDATED|ADDED|DIED) +", "$1 "),
+            (r"(UPDATED|ADDED|DIED|ASKED) +", "$1 "),
             (r"process \d+", "process [pid]"),
             (r"127\.0\.0\.1:\d+", "[address]"),
             (r" +\n", "\n"),

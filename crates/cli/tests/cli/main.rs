@@ -1,9 +1,12 @@
 //! The `threadle` binary, run as a user runs it. `INSTA_UPDATE=always` rewrites the snapshots.
 
 mod bus;
+mod chat;
 mod home;
 mod processes;
 mod server;
 mod steps;
+#[cfg(target_os = "linux")]
+mod terminal;
 mod threads;
 mod workflows;

@@ -36,10 +36,16 @@ pub(super) struct Connection {
     hang_up: DropGuard,
     /// Each task ends with its assignment's id.
     tasks: JoinSet<u32>,
-    /// Dropping an entry cancels that assignment.
-    assignments: HashMap<u32, DropGuard>,
+    assignments: HashMap<u32, Assignment>,
     heartbeat: Interval,
     silent_beats: u32,
+}
+
+/// Dropping it cancels its handler.
+struct Assignment {
+    cancel: DropGuard,
+    /// A cleanup has none.
+    turn: Option<Turn>,
 }
 
 impl Connection {
@@ -100,7 +106,7 @@ impl Connection {
             response = next_message(&mut self.incoming) => self.receive(response?),
             Some(Ok(assignment)) = self.tasks.join_next() => {
                 if let Some(finished) = self.assignments.remove(&assignment) {
-                    finished.disarm();
+                    finished.cancel.disarm();
                 }
             }
             _ = self.heartbeat.tick() => {
@@ -131,27 +137,47 @@ impl Connection {
                     let cancel = CancellationToken::new();
                     let outbox = Outbox::new(id, &self.outgoing);
                     let turn = Turn::new(request, self.client.clone(), outbox, cancel.clone());
-                    self.spawn(id, cancel, async move { handlers.take(turn).await });
+                    self.spawn(
+                        id,
+                        Some(turn.clone()),
+                        cancel,
+                        async move { handlers.take(turn).await },
+                    );
                 }
                 Some(gateway_frame::Kind::Cleanup(session)) => {
                     let handlers = Arc::clone(&self.handlers);
                     let work = async move { handlers.clean_up(session).await };
-                    self.spawn(id, CancellationToken::new(), work);
+                    self.spawn(id, None, CancellationToken::new(), work);
                 }
                 Some(gateway_frame::Kind::Cancel(_)) => drop(self.assignments.remove(&id)),
-                Some(_) | None => {}
+                Some(gateway_frame::Kind::Answer(answer)) => {
+                    if let Some(turn) = self.turn(id) {
+                        turn.inbox().answer(answer);
+                    }
+                }
+                Some(gateway_frame::Kind::Note(note)) => {
+                    if let Some(turn) = self.turn(id) {
+                        turn.inbox().note(note);
+                    }
+                }
+                Some(gateway_frame::Kind::Heartbeat(_)) | None => {}
             }
         }
+    }
+
+    fn turn(&self, id: u32) -> Option<&Turn> {
+        self.assignments.get(&id)?.turn.as_ref()
     }
 
     /// Runs an assignment. However it ends, one last frame frees its place.
     fn spawn(
         &mut self,
         id: u32,
+        turn: Option<Turn>,
         cancel: CancellationToken,
         work: impl Future<Output = Result<Reply, TurnError>> + Send + 'static,
     ) {
-        self.assignments.insert(id, cancel.clone().drop_guard());
+        self.assignments.insert(id, Assignment { cancel: cancel.clone().drop_guard(), turn });
         let outbox = Outbox::new(id, &self.outgoing);
         self.tasks.spawn(async move {
             let outcome = cancel.run_until_cancelled(AssertUnwindSafe(work).catch_unwind()).await;

@@ -9,6 +9,7 @@ use threadle_proto::{Problem, pb};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use super::inbox::Inbox;
 use crate::{Client, Mailbox};
 
 /// One turn to take. It derefs to the request, with its `prompt`, `turn_id` and the rest.
@@ -19,6 +20,7 @@ struct Shared {
     request: pb::WorkerTurn,
     client: Client,
     outbox: Outbox,
+    inbox: Inbox,
     cancel: CancellationToken,
 }
 
@@ -37,7 +39,11 @@ impl Turn {
         outbox: Outbox,
         cancel: CancellationToken,
     ) -> Self {
-        Self(Arc::new(Shared { request, client, outbox, cancel }))
+        Self(Arc::new(Shared { request, client, outbox, inbox: Inbox::default(), cancel }))
+    }
+
+    pub(super) fn inbox(&self) -> &Inbox {
+        &self.0.inbox
     }
 
     /// Whether the prompt asks for a revision of the agent's last step.
@@ -79,6 +85,30 @@ impl Turn {
     /// Shows a line of status, in place of the one before.
     pub async fn progress(&self, line: impl Into<String>) {
         self.0.outbox.send(Kind::Progress(line.into())).await;
+    }
+
+    /// Waits for a human's answer, or `None` if nobody answered in time or the turn was cancelled.
+    ///
+    /// After a long wait in a thread the turn is cancelled, and offered again once there is an
+    /// answer. The same questions, asked in the same order, are then answered at once.
+    pub async fn ask_human(&self, question: &str, options: &[&str]) -> Option<String> {
+        let (key, answer) = self.0.inbox.expect_answer();
+        let options = options.iter().map(|option| option.to_string()).collect();
+        self.0
+            .outbox
+            .send(Kind::Ask(pb::AskHuman { key, question: question.into(), options }))
+            .await;
+        self.0.cancel.run_until_cancelled(answer).await?.ok()?
+    }
+
+    /// The notes that came since the last call. Any that are not taken go with the next prompt.
+    pub async fn take_notes(&self) -> Vec<String> {
+        let mut texts = Vec::new();
+        for pb::Note { id, text } in self.0.inbox.take_notes() {
+            self.0.outbox.send(Kind::NoteTaken(id)).await;
+            texts.push(text);
+        }
+        texts
     }
 
     /// Cancelled when nobody wants the reply any more. Hand it to tasks and blocking work that

@@ -195,3 +195,22 @@ async fn questions_forks_and_cleanups_go_to_their_own_handlers() {
         .send(2, Down::Cleanup(pb::SessionClosed { agent: "echo".into(), session_id: "S".into() }));
     assert_eq!(gateway.next().await, (2, error("S", true)));
 }
+
+#[tokio::test]
+async fn answers_find_their_questions_and_only_a_note_that_was_read_is_taken() {
+    let mut server = start(Worker::new("a", |turn: Turn| async move {
+        let answers = tokio::join!(turn.ask_human("One?", &["x"]), turn.ask_human("Two?", &[]));
+        Ok(format!("{answers:?} {:?}", turn.take_notes().await))
+    }));
+    let mut gateway = Gateway::welcome(&mut server, HOUR).await;
+    gateway.send(7, turn(""));
+    let ask = pb::AskHuman { key: 1, question: "One?".into(), options: vec!["x".into()] };
+    assert_eq!(gateway.next().await, (7, Up::Ask(ask)));
+    assert!(matches!(gateway.next().await, (7, Up::Ask(pb::AskHuman { key: 2, .. }))));
+    gateway.send(8, Down::Note(pb::Note { id: "other".into(), text: "not ours".into() }));
+    gateway.send(7, Down::Note(pb::Note { id: "n".into(), text: "hurry".into() }));
+    gateway.send(7, Down::Answer(pb::HumanAnswer { key: 2, answer: Some("yes".into()) }));
+    gateway.send(7, Down::Answer(pb::HumanAnswer { key: 1, answer: None }));
+    assert_eq!(gateway.next().await, (7, Up::NoteTaken("n".into())));
+    assert_eq!(gateway.next().await, (7, reply(r#"(None, Some("yes")) ["hurry"]"#)));
+}

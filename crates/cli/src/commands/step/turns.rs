@@ -3,10 +3,10 @@
 use clap::Args;
 use console::style;
 use serde_json::json;
-use threadle_client::pb::{self, MessageRole};
+use threadle_client::pb;
 
 use crate::context::Context;
-use crate::output::{text, time};
+use crate::output::{message, text, time};
 
 #[derive(Args)]
 pub struct Turns {
@@ -34,25 +34,6 @@ fn describe(turn: &pb::Turn) -> String {
     let title = style(format!("Turn {}", text::short(&turn.id))).green().bold();
     let facts = [&turn.agent, &time::ago(turn.completed_at), &text::tokens(turn.usage)];
     let facts = text::line(&text::joined(&facts.map(String::as_str), " · "));
-    let mut page = format!("{title}  {}\n", style(facts).dim());
-    for message in &turn.messages {
-        let speaker = match message.role() {
-            MessageRole::User => "user",
-            MessageRole::Assistant => "assistant",
-            MessageRole::System => "system",
-            MessageRole::Tool => "tool",
-            MessageRole::Unspecified => "unknown",
-        };
-        if !message.reasoning.is_empty() {
-            page += &section(&format!("{speaker}, reasoning"), &message.reasoning);
-        }
-        let cut = if message.interrupted { ", interrupted" } else { "" };
-        page += &section(&format!("{speaker}{cut}"), &message.content);
-    }
-    page
-}
-
-fn section(label: &str, content: &str) -> String {
-    let label = style(format!("[{label}]")).cyan().bold();
-    format!("\n{label}\n{}\n", text::escaped(content.trim_end()))
+    let messages: String = turn.messages.iter().map(message::describe).collect();
+    format!("{title}  {}\n{messages}", style(facts).dim())
 }

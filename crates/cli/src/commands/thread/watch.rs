@@ -5,8 +5,9 @@ use threadle_client::pb::{self, thread_event};
 
 use super::Target;
 use crate::context::Context;
-use crate::drive::{self, Live};
-use crate::output;
+use crate::drive::Live;
+use crate::exit::Exit;
+use crate::{interrupt, output};
 
 #[derive(Args)]
 pub struct Watch {
@@ -21,9 +22,11 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub async fn run(self, context: &Context) -> anyhow::Result<()> {
+    pub async fn run(self, context: &Context) -> anyhow::Result<Exit> {
         let (client, out) = (context.client().await?, context.out);
         let mut live = Live::new(out);
+        // Ctrl-C must not leave the terminal as a question has set it.
+        let interrupted = interrupt::listen()?;
         let mut events = client.watch(pb::WatchThreadRequest {
             thread_id: self.target.thread,
             cursor: self.cursor,
@@ -31,14 +34,15 @@ impl Watch {
             follow: self.follow,
         });
         loop {
-            let event = drive::next(&mut events).await?;
+            let next = interrupted.run_until_cancelled(live.next(client, &mut events));
+            let Some(event) = next.await.transpose()? else { return Ok(Exit::Interrupted) };
             if out.is_json() { out.json_line(&event) } else { live.show(&event) }?;
             let Some(thread_event::Kind::Result(result)) = event.kind else { continue };
             drop(live);
             if !out.is_json() {
                 output::thread::report(out, &result.thread.unwrap_or_default())?;
             }
-            return Ok(());
+            return Ok(Exit::Done);
         }
     }
 }
