@@ -3,6 +3,7 @@
 
 mod agent;
 mod bus;
+mod chat;
 mod compare;
 mod deployment;
 mod plans;
@@ -74,6 +75,9 @@ const MEASURES: &[Measure] = &[
         take: |bench| Box::pin(scale::idle_threads(bench)),
     },
     Measure { name: "fan-out", peers: RUST, take: |bench| Box::pin(plans::fan_out(bench)) },
+    Measure { name: "first-token", peers: RUST, take: |bench| Box::pin(chat::first_token(bench)) },
+    Measure { name: "many-chats", peers: RUST, take: |bench| Box::pin(chat::many_chats(bench)) },
+    Measure { name: "newest-page", peers: RUST, take: |bench| Box::pin(chat::newest_page(bench)) },
     Measure { name: "syncs", peers: RUST, take: |bench| Box::pin(syncs::syncs(bench)) },
 ];
 
