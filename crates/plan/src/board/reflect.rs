@@ -129,7 +129,9 @@ impl Board {
     }
 
     fn edit_open(&mut self, edit: impl FnOnce(&mut Reflection)) {
-        self.reflections.last_mut().map(edit);
+        if let Some(open) = self.reflections.last_mut() {
+            edit(open);
+        }
     }
 
     pub(super) fn adopt_proposal(&mut self) {

@@ -113,9 +113,11 @@ pub fn reflection(board: &Board, number: usize) -> pb::PlanReflection {
         revision_json: revision.definition,
         reflector_thread_id: thread_id(&reflector.jobs[0]),
         replanner_thread_id: replanner.unwrap_or_default(),
-        question_id: awaits
-            .then(|| question_id(board.id(), number).to_string())
-            .unwrap_or_default(),
+        question_id: if awaits {
+            question_id(board.id(), number).to_string()
+        } else {
+            String::new()
+        },
     }
 }
 

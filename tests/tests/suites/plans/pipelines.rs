@@ -121,6 +121,16 @@ fn a_failed_plan_is_resumed_without_its_finished_tasks() {
 }
 
 #[test]
+fn the_operator_hears_of_the_plan_and_not_of_each_task() {
+    let plan = "name: p\ntasks:\n  a: { prompt: A }\n  b: { prompt: B, agent: fragile }";
+    let home = home("[notify]\ncommand = ['sh', '-c', 'cat >> \"$HOME/told\"']", plan);
+    let plan = home.run("plan run plan.yaml --json").exits(1).json();
+    let told: serde_json::Value = serde_json::from_str(&home.read("told")).unwrap();
+    assert_eq!((&told["planId"], text(&told["event"])), (&plan["id"], "failed"));
+    assert_eq!(told["reason"], plan["reason"]);
+}
+
+#[test]
 fn a_plan_file_cannot_choose_a_model_or_name_what_the_config_lacks() {
     let home = home(
         "",
