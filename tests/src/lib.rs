@@ -14,7 +14,7 @@ mod server;
 mod wait;
 
 pub use home::Home;
-pub use parts::{binary, local_model, program, repository, shared};
+pub use parts::{binary, coding_agents, local_model, program, repository, shared};
 pub use process::{Finished, Process, is_alive};
 pub use relay::Relay;
 pub use rustix::process::Signal;

@@ -30,6 +30,15 @@ pub fn local_model() -> Option<String> {
     needed(env::var("THREADLE_TEST_MODEL").ok(), "THREADLE_TEST_MODEL is not set")
 }
 
+/// The `PATH` with the coding agents that `tests/run` installed, if this is one that was asked for.
+pub fn coding_agents(name: &str) -> Option<String> {
+    let path =
+        needed(env::var("THREADLE_TEST_AGENTS_PATH").ok(), "no coding agents are installed")?;
+    let named = env::var("THREADLE_TEST_AGENTS").unwrap_or_default();
+    let is_named = named.split_whitespace().any(|agent| agent == name);
+    is_named.then_some(path).or_else(|| skip(&format!("THREADLE_TEST_AGENTS lacks {name}")))
+}
+
 /// A path in the folder `shared` beside the repository. It is never required.
 pub fn shared(name: &str) -> Option<PathBuf> {
     let found = repository().join("../shared").join(name).canonicalize().ok();

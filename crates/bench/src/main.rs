@@ -4,6 +4,7 @@
 mod agent;
 mod bus;
 mod chat;
+mod coding_agent;
 mod compare;
 mod deployment;
 mod plans;
@@ -78,6 +79,11 @@ const MEASURES: &[Measure] = &[
     Measure { name: "first-token", peers: RUST, take: |bench| Box::pin(chat::first_token(bench)) },
     Measure { name: "many-chats", peers: RUST, take: |bench| Box::pin(chat::many_chats(bench)) },
     Measure { name: "newest-page", peers: RUST, take: |bench| Box::pin(chat::newest_page(bench)) },
+    Measure {
+        name: "coding-agent",
+        peers: RUST,
+        take: |bench| Box::pin(coding_agent::warm_step(bench)),
+    },
     Measure { name: "syncs", peers: RUST, take: |bench| Box::pin(syncs::syncs(bench)) },
 ];
 
@@ -135,6 +141,7 @@ async fn main() -> anyhow::Result<()> {
     match arguments.play.as_deref() {
         Some("worker") => return agent::work().await,
         Some("consumer") => return bus::consume().await,
+        Some("coding-agent") => return coding_agent::play(),
         Some(other) => bail!("there is no part named {other}"),
         None => {}
     }

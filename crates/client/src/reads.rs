@@ -118,6 +118,11 @@ impl Client {
         Ok(call!(self.gateway().list_agents(pb::ListAgentsRequest {}))?.agents)
     }
 
+    /// Starts a coding agent, without prompting it, to see what it can do.
+    pub async fn check_agent(&self, name: &str) -> Result<pb::CheckAgentResponse, Problem> {
+        call!(self.gateway().check_agent(pb::CheckAgentRequest { agent: name.to_owned() }))
+    }
+
     /// The mailboxes that hold messages or dead letters, by address.
     pub fn mailboxes(&self) -> Pages<'_, pb::Mailbox> {
         let request = pb::ListMailboxesRequest { page_size: LARGEST_PAGE, ..Default::default() };

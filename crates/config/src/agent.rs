@@ -7,7 +7,7 @@ use crate::mcp::McpServers;
 use crate::provider::Providers;
 use crate::table::{Result, Table};
 use crate::value::Value;
-use crate::{Provider, Retry, Tools, tools};
+use crate::{Acp, Provider, Retry, Tools, acp, tools};
 
 const COMMON_KEYS: &[&str] = &["kind", "timeout", "retry", "ask_with"];
 const LLM_KEYS: &[&str] =
@@ -30,6 +30,7 @@ pub struct Agent {
 #[derive(Clone, Debug, PartialEq)]
 pub enum AgentKind {
     Llm(Llm),
+    Acp(Arc<Acp>),
     Command(Command),
     Worker,
     Rehearsal,
@@ -63,11 +64,17 @@ pub struct Command {
 
 type ReadKind = fn(&Table<'_>, &Providers, &McpServers) -> Result<AgentKind>;
 
-const KINDS: [(&str, (&[&[&str]], ReadKind)); 4] = [
+const KINDS: [(&str, (&[&[&str]], ReadKind)); 5] = [
     (
         "llm",
         (&[LLM_KEYS, tools::KEYS], |table, providers, servers| {
             Llm::read(table, providers, servers).map(AgentKind::Llm)
+        }),
+    ),
+    (
+        "acp",
+        (&[acp::KEYS], |table, _, servers| {
+            Ok(AgentKind::Acp(Arc::new(Acp::read(table, servers)?)))
         }),
     ),
     ("command", (&[COMMAND_KEYS], |table, _, _| Command::read(table).map(AgentKind::Command))),
@@ -77,7 +84,8 @@ const KINDS: [(&str, (&[&[&str]], ReadKind)); 4] = [
 
 impl Agent {
     pub(crate) fn with_defaults(kind: AgentKind, timeout: Duration) -> Self {
-        Self { kind, timeout, retry: Retry::default(), ask_with: None }
+        let retry = if matches!(kind, AgentKind::Acp(_)) { acp::RETRY } else { Retry::default() };
+        Self { kind, timeout, retry, ask_with: None }
     }
 
     pub(crate) fn read(
@@ -89,14 +97,15 @@ impl Agent {
         let Some((keys, read_kind)) = table.get("kind", |kind| kind.choice(&KINDS))? else {
             // A misspelt `kind` is better reported as that than as a missing one.
             return Err(table
-                .only(&[COMMON_KEYS, LLM_KEYS, tools::KEYS, COMMAND_KEYS].concat())?
+                .only(&[COMMON_KEYS, LLM_KEYS, tools::KEYS, COMMAND_KEYS, acp::KEYS].concat())?
                 .missing("kind"));
         };
         let table = table.only(&[COMMON_KEYS, &keys.concat()].concat())?;
+        let default = Self::with_defaults(read_kind(&table, providers, servers)?, turn_time);
         Ok(Self {
-            kind: read_kind(&table, providers, servers)?,
+            kind: default.kind,
             timeout: table.get("timeout", Value::duration)?.unwrap_or(turn_time),
-            retry: Retry::read(table.table("retry")?, Retry::default())?,
+            retry: Retry::read(table.table("retry")?, default.retry)?,
             ask_with: table.get("ask_with", Value::string)?,
         })
     }

@@ -4,6 +4,7 @@
 //! the names of environment variables, never their values. Each section has a `read` function,
 //! which [`Config::parse`] calls.
 
+mod acp;
 mod agent;
 mod bus;
 mod error;
@@ -25,6 +26,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use acp::{Acp, AcpLimits, KnownAgent, Permissions};
 pub use agent::{Agent, AgentKind, Command, Llm};
 pub use bus::{Bus, Redis};
 pub use error::{AgentError, ConfigError};
@@ -46,6 +48,7 @@ const SECTIONS: &[&str] = &[
     "providers",
     "mcp",
     "agents",
+    "acp",
     "workflows",
     "limits",
     "session",
@@ -69,6 +72,7 @@ pub struct Config {
     pub limits: Limits,
     pub session: Session,
     pub btw: Btw,
+    pub acp: AcpLimits,
     pub server: Server,
     pub services: Services,
     pub store: Store,
@@ -108,6 +112,7 @@ impl Config {
             limits,
             session: Session::read(root.table("session")?)?,
             btw: Btw::read(root.table("btw")?)?,
+            acp: AcpLimits::read(root.table("acp")?)?,
             server: Server::read(root.table("server")?)?,
             services: Services::read(root.table("services")?)?,
             store: Store::read(root.table("store")?)?,
@@ -121,7 +126,7 @@ impl Config {
     }
 
     /// Finds an agent: a configured name, else `rehearsal`, else the most specific worker
-    /// pattern, else `PROVIDER/MODEL` with default settings.
+    /// pattern, else a known coding agent, else `PROVIDER/MODEL` with default settings.
     pub fn agent(&self, name: &str) -> Result<Arc<Agent>, AgentError> {
         self.roster.agent(name)
     }

@@ -12,7 +12,7 @@ use crate::mcp::{McpServer, McpServers};
 use crate::provider::Providers;
 use crate::table::{Result, Table};
 use crate::value::Value;
-use crate::{Agent, AgentError, AgentKind, Llm};
+use crate::{Acp, Agent, AgentError, AgentKind, KnownAgent, Llm};
 
 /// The name of the built-in agent that needs no model.
 pub const REHEARSAL: &str = "rehearsal";
@@ -52,6 +52,14 @@ impl Roster {
             (Reverse(literals), text.matches('*').count(), text)
         });
 
+        for known in KnownAgent::ALL {
+            if roster.find(known.name()).is_none() {
+                let kind = AgentKind::Acp(Arc::new(Acp::running(known.command())));
+                let agent = Arc::new(Agent::with_defaults(kind, turn_time));
+                roster.named.insert(known.name().to_owned(), agent);
+            }
+        }
+
         // An agent may be named before it is defined, so references are checked last.
         for (_, agent) in agents.values() {
             agent.table()?.get("ask_with", |name| roster.reference(name))?;
@@ -89,9 +97,13 @@ impl Roster {
         Ok(name)
     }
 
-    pub fn agent(&self, name: &str) -> std::result::Result<Arc<Agent>, AgentError> {
+    fn find(&self, name: &str) -> Option<&Arc<Agent>> {
         let by_pattern = || self.patterns.iter().find(|(pattern, _)| pattern.matches(name));
-        if let Some(agent) = self.named.get(name).or_else(|| by_pattern().map(|(_, agent)| agent)) {
+        self.named.get(name).or_else(|| by_pattern().map(|(_, agent)| agent))
+    }
+
+    pub fn agent(&self, name: &str) -> std::result::Result<Arc<Agent>, AgentError> {
+        if let Some(agent) = self.find(name) {
             return Ok(Arc::clone(agent));
         }
         let llm = Llm::named(name, &self.providers).ok_or_else(|| AgentError::Unknown {

@@ -131,7 +131,7 @@ fn assistant_turn<'a>(
                 outcomes.push(Outcome { id: id.clone(), recorded_id: &call.id, result: None });
                 blocks.push(call_block(id, call));
             }
-            (Part::Quote(_) | Part::ToolResult(_) | Part::Summary(_), _) => {}
+            (Part::Quote(_) | Part::ToolResult(_) | Part::Summary(_) | Part::Bookmark(_), _) => {}
         }
     }
     blocks.retain(|block| !matches!(block, Block::Text(text) if is_blank(text)));

@@ -15,7 +15,9 @@ mod step;
 pub mod thread;
 
 pub use id::{BtwId, IdError, IdPrefix, ObjectId, PlanId, QuestionId, SessionId, ThreadId, TurnId};
-pub use message::{Message, Part, Reasoning, Speaker, Summary, ToolCall, ToolResult, Usage};
+pub use message::{
+    Bookmark, Message, Part, Reasoning, Speaker, Summary, ToolCall, ToolResult, Usage,
+};
 pub use object::{Object, Origin, SourceFile, Turn, WorkflowSource};
 pub use quote::{Field, Quotable, Quote, link_quotes};
 pub use session::{SessionTurn, fill_in};

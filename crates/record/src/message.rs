@@ -36,6 +36,25 @@ canonical! {
         ToolCall(ToolCall) = 3,
         ToolResult(ToolResult) = 4,
         Summary(Summary) = 5,
+        Bookmark(Bookmark) = 6,
+    }
+}
+
+canonical! {
+    /// Where a coding agent's own session stood after this message.
+    pub struct Bookmark {
+        pub agent: String,
+        /// The agent's own id for the session.
+        pub session: String,
+        /// The agent's own name for this point, if it can fork here once the session has gone on.
+        pub cursor: Option<String>,
+        /// The ref that follows the session. This is its end for as long as that ref has this mark.
+        pub record: String,
+        pub mark: u64,
+        /// The session began from our transcript.
+        pub seeded: bool,
+        /// A short hash of the turn's id, which changes with its prompt.
+        pub turn: u64,
     }
 }
 
@@ -125,11 +144,18 @@ impl Message {
         })
     }
 
+    pub fn bookmark(&self) -> Option<&Bookmark> {
+        self.parts.iter().find_map(|part| match part {
+            Part::Bookmark(bookmark) => Some(bookmark),
+            _ => None,
+        })
+    }
+
     /// About how much memory the message takes.
     pub fn text_bytes(&self) -> usize {
         let bytes = |part: &Part| match part {
             Part::Text(text) => text.len(),
-            Part::Quote(_) => 0,
+            Part::Quote(_) | Part::Bookmark(_) => 0,
             Part::Reasoning(block) => {
                 block.text.len() + block.signature.len() + block.redacted.len()
             }

@@ -42,6 +42,8 @@ canonical! {
         pub has_asked: bool,
         /// The plan that it is a task of, which is told whenever it ends or fails.
         pub plan: Option<PlanId>,
+        /// How its coding agents' requests for permission are answered, if not as configured.
+        pub permissions: String,
     }
 }
 

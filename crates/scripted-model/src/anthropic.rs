@@ -92,7 +92,7 @@ fn take_deltas(block: &mut Value) -> Vec<Value> {
     deltas
 }
 
-fn event(kind: &str, mut data: Value) -> Frame {
+pub(crate) fn event(kind: &str, mut data: Value) -> Frame {
     data["type"] = kind.into();
     Frame::Bytes(format!("event: {kind}\ndata: {data}\n\n").into())
 }

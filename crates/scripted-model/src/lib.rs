@@ -1,7 +1,8 @@
 //! A scripted model server for Threadle's tests.
 //!
 //! It listens on loopback, speaks the OpenAI and the Anthropic API, streamed or not, and asks a
-//! closure what to answer. It runs on its own OS thread, so any test can use it.
+//! closure what to answer. It runs on its own OS thread, so any test can use it. For coding
+//! agents it also streams OpenAI's Responses API and the Gemini API.
 //!
 //! ```
 //! use threadle_scripted_model::{Answer, ScriptedModel};
@@ -16,8 +17,10 @@
 mod answer;
 mod anthropic;
 mod gate;
+mod gemini;
 mod openai;
 mod response;
+mod responses;
 mod rules;
 mod seen;
 

@@ -10,7 +10,7 @@ use futures::StreamExt;
 use serde_json::json;
 
 use crate::answer::{Break, Form, Piece, Reply};
-use crate::{Answer, Api, Seen, anthropic, openai};
+use crate::{Answer, Api, Seen, anthropic, gemini, openai, responses};
 
 pub(crate) enum Frame {
     Bytes(Vec<u8>),
@@ -27,6 +27,8 @@ pub(crate) async fn respond(answer: Answer, seen: &Seen) -> Response {
             let frames = match seen.api {
                 Api::OpenAi => openai::streamed(&answer.reply, seen),
                 Api::Anthropic => anthropic::streamed(&answer.reply, seen),
+                Api::Responses => responses::streamed(&answer.reply, seen),
+                Api::Gemini => gemini::streamed(&answer.reply),
             };
             ([("content-type", "text/event-stream")], body(frames)).into_response()
         }
@@ -65,6 +67,7 @@ async fn whole(reply: &Reply, seen: &Seen) -> Response {
     Json(match seen.api {
         Api::OpenAi => openai::whole(reply, seen),
         Api::Anthropic => anthropic::whole(reply, seen),
+        Api::Responses | Api::Gemini => return error(seen.api, 400, "this API is only streamed"),
     })
     .into_response()
 }

@@ -9,6 +9,10 @@ use serde_json::Value;
 pub enum Api {
     OpenAi,
     Anthropic,
+    /// Only streamed.
+    Responses,
+    /// Only streamed.
+    Gemini,
 }
 
 #[derive(Clone, Debug)]
@@ -26,7 +30,12 @@ impl Seen {
     pub(crate) async fn read(request: Request) -> Option<Self> {
         let (head, body) = request.into_parts();
         let path = head.uri.path().to_owned();
-        let endpoints = [("/chat/completions", Api::OpenAi), ("/messages", Api::Anthropic)];
+        let endpoints = [
+            ("/chat/completions", Api::OpenAi),
+            ("/messages", Api::Anthropic),
+            ("/responses", Api::Responses),
+            (":streamGenerateContent", Api::Gemini),
+        ];
         let (_, api) = endpoints.into_iter().find(|(end, _)| path.ends_with(end))?;
         let headers = head.headers.iter().map(|(name, value)| {
             (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
@@ -40,7 +49,7 @@ impl Seen {
     }
 
     pub fn is_streamed(&self) -> bool {
-        self.body["stream"] == true
+        self.body["stream"] == true || self.api == Api::Gemini
     }
 
     /// The schema that the request asks the reply to follow.
@@ -48,7 +57,18 @@ impl Seen {
         self.body.pointer(match self.api {
             Api::OpenAi => "/response_format/json_schema/schema",
             Api::Anthropic => "/output_config/format/schema",
+            Api::Responses => "/text/format/schema",
+            Api::Gemini => "/generationConfig/responseJsonSchema",
         })
+    }
+
+    /// The messages, calls and results, as the request has them.
+    pub fn conversation(&self) -> &Value {
+        &self.body[match self.api {
+            Api::OpenAi | Api::Anthropic => "messages",
+            Api::Responses => "input",
+            Api::Gemini => "contents",
+        }]
     }
 
     pub fn system(&self) -> String {

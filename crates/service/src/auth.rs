@@ -72,6 +72,7 @@ fn scopes_for(service: &str, method: &str) -> &'static [Scope] {
         // Which of the two it takes depends on the question.
         ("SessionService", "AnswerQuestion") => &[Scope::Operate, Scope::Approve],
         ("ThreadService" | "SessionService" | "PlanService", _) => &[Scope::Operate],
+        ("AgentGateway", "CheckAgent") => &[Scope::Operate],
         ("AgentGateway", "Work") => &[Scope::Worker],
         ("MessageBus", "ListMailboxes" | "ListDeadLetters") => &[Scope::Read],
         ("MessageBus", "ReplayDeadLetters" | "PurgeDeadLetters") => &[Scope::Operate],

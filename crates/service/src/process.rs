@@ -1,7 +1,9 @@
 //! Starts the operator's programs, so that they see no key and never outlive this process.
 
 use std::io;
+use std::path::Path;
 use std::process::Stdio;
+use std::time::Duration;
 
 use tokio::process::{Child, Command};
 
@@ -47,8 +49,20 @@ pub struct Group {
 
 impl Group {
     pub fn new() -> io::Result<Self> {
+        Self::ending_with(":", None)
+    }
+
+    /// A group that is first asked to end, and is killed after a whole number of seconds. Its
+    /// temporary folder, if it has one, is removed then.
+    pub fn with_grace(grace: Duration, temporary: Option<&Path>) -> io::Result<Self> {
+        let seconds = grace.as_secs();
+        Self::ending_with(&format!(r#"kill -s TERM 0; sleep {seconds}; rm -rf -- "$@""#), temporary)
+    }
+
+    fn ending_with(script: &str, argument: Option<&Path>) -> io::Result<Self> {
         let mut leader = Command::new("/bin/sh");
-        leader.args(["-c", "trap '' HUP INT TERM; read _; kill -s KILL 0"]).env_clear();
+        let script = format!("trap '' HUP INT TERM; read _; {script}; kill -s KILL 0");
+        leader.args(["-c", &script, "sh"]).args(argument).env_clear();
         leader.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         Ok(Self { leader: leader.process_group(0).spawn()? })
     }

@@ -53,7 +53,7 @@ pub fn message(message: &Message, turn: &SessionTurn) -> pb::Message {
                 wire.content += &result.text;
                 (wire.tool_call_id, wire.is_error) = (result.call_id.clone(), result.is_error);
             }
-            Part::Quote(_) => {}
+            Part::Quote(_) | Part::Bookmark(_) => {}
         }
     }
     wire

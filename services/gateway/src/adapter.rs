@@ -1,11 +1,14 @@
 //! The kinds of agent, each of which can say one thing when given the conversation so far.
 
+mod acp;
 mod command;
 pub mod llm;
 mod rehearsal;
 mod worker;
 
-use threadle_config::{Command, Llm};
+use std::sync::Arc;
+
+use threadle_config::{Acp, Command, Llm};
 use threadle_record::{Message, Speaker, Usage};
 use threadle_reply::Schema;
 
@@ -17,6 +20,7 @@ use crate::workers::Seat;
 
 pub enum Adapter<'a> {
     Llm(&'a Llm),
+    Acp(&'a Arc<Acp>),
     Command(&'a Command),
     Rehearsal,
     Worker(&'a Seat),
@@ -95,6 +99,9 @@ impl Adapter<'_> {
         let (said, usage) = match self {
             Self::Llm(llm) => {
                 return Box::pin(llm::say(gateway, llm, &attempt, transcript, live)).await;
+            }
+            Self::Acp(config) => {
+                return Box::pin(acp::say(gateway, config, attempt.turn, transcript, live)).await;
             }
             Self::Command(command) => {
                 (Box::pin(command::say(gateway, command, so_far, live)).await?, Usage::default())

@@ -84,6 +84,7 @@ impl Gateway {
             let Ok(agent) = config.agent(name) else { continue };
             let (is_fit, has_session) = match &agent.kind {
                 AgentKind::Llm(_) | AgentKind::Rehearsal => (true, true),
+                AgentKind::Acp(acp) => (crate::coding::answers_questions(acp, &asked.cwd), true),
                 AgentKind::Command(command) => (command.answers_questions, false),
                 AgentKind::Worker => (self.worker_answers_questions(name).await?, true),
             };
@@ -121,6 +122,13 @@ impl Gateway {
         let mut messages = vec![Message::new(Speaker::User, request.prompt.as_str())];
         let outcome = self.until_settled(request, live).await?;
         messages.extend(decode::<Vec<Message>>(&outcome.messages)?);
+        // Only now is it known whether a coding agent could fork.
+        let seeded = messages.last().and_then(Message::bookmark).map(|bookmark| bookmark.seeded);
+        let method =
+            if seeded == Some(true) { pb::AnswerMethod::Transcript } else { question.method };
+        if seeded.is_some() {
+            self.delete_expired_forks().await?;
+        }
         if let Some(stored) = &outcome.stored {
             commit.delete(&stored.name);
         }
@@ -142,7 +150,7 @@ impl Gateway {
             Some(Kind::Replied(replied)) => Ok(pb::Answer {
                 answer: replied.body,
                 agent: question.agent.clone(),
-                method: question.method.into(),
+                method: method.into(),
                 session_id: fork.session.to_string(),
                 questions: fork.questions,
                 usage: outcome.usage,
@@ -167,7 +175,10 @@ impl Gateway {
         let version = found.as_ref().and_then(|found| found.state).unwrap_or_default().version;
         match found.map(|found| decode::<Fork>(&found.value)).transpose()? {
             Some(fork) if !question.asked.reset => return Ok((fork, version)),
-            Some(old) => self.close_session(commit, &old.agent, &old.session.to_string()),
+            Some(old) => {
+                self.close_session(commit, &old.agent, &old.session.to_string());
+                self.delete_own_fork(&question.asked.scope, &old.session.to_string()).await?;
+            }
             None => {}
         }
         let session = SessionId::derive(&[question.fork_name.as_bytes(), &version.to_le_bytes()]);

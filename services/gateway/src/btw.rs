@@ -94,7 +94,9 @@ impl Gateway {
             btw.exchange.answer = self.how_a_note_arrives(&turn.agent).to_owned();
             btw.finish(&mut commit, &name, 0);
         } else {
-            self.side_model(&turn.agent)?;
+            if self.answers_aside(&turn).is_none() {
+                self.side_model(&turn.agent)?;
+            }
             commit.write(&name, 0, &btw);
             if asked.has_owner {
                 commit.append(&btw.target, pb::Log::Inbox, &Mail::Btw(name.clone()));
@@ -134,6 +136,12 @@ impl Gateway {
             Ok(AgentKind::Llm(_)) => "Noted. It goes with the agent's next request to its model.",
             Ok(AgentKind::Worker) => {
                 "Noted. The worker can read it during its turn; if not, it goes with the next prompt."
+            }
+            Ok(AgentKind::Acp(acp)) if threadle_acp::steers(acp) == Some(true) => {
+                "Noted. The agent takes it mid-turn, or with the next prompt if it is not at work."
+            }
+            Ok(AgentKind::Acp(acp)) if threadle_acp::steers(acp).is_none() => {
+                "Noted. The agent takes it mid-turn if it can be steered, and else with the next prompt."
             }
             _ => "Noted. It goes with the next prompt.",
         }

@@ -10,6 +10,7 @@ use threadle_service::{Commit, questions};
 use crate::Gateway;
 use crate::ask::{Fork, fork_prefix};
 use crate::btw::btw_prefix;
+use crate::coding::permit_prefix;
 use crate::line::ticket_prefix;
 
 impl Gateway {
@@ -24,6 +25,7 @@ impl Gateway {
             commit.delete(&found.name);
         }
         let scope = &request.scope;
+        self.close_own_sessions(&mut commit, scope).await?;
         for found in self.ledger.list_labelled(questions::label(scope)).await? {
             commit.delete(&found.name);
         }
@@ -32,6 +34,7 @@ impl Gateway {
             TurnId::work_prefix(scope),
             ticket_prefix(scope),
             btw_prefix(scope),
+            permit_prefix(scope),
         ] {
             self.ledger
                 .list_all(&prefix)
@@ -42,7 +45,7 @@ impl Gateway {
         self.ledger.commit(commit).await.map(drop)
     }
 
-    /// Only a worker keeps anything of a session outside the ledger.
+    /// Has a worker forget what it keeps of a session.
     pub fn close_session(&self, commit: &mut Commit, agent: &str, session_id: &str) {
         if self.host.config.agent(agent).is_ok_and(|agent| matches!(agent.kind, AgentKind::Worker))
         {

@@ -143,10 +143,18 @@ impl pb::agent_gateway_server::AgentGateway for Service {
             name: name.to_owned(),
             kind: kind.to_owned(),
             workers,
+            missing: String::new(),
         };
         let configured = self.0.host.config.agents().map(|(name, agent)| {
             let kind = match agent.kind {
                 AgentKind::Llm(_) => "llm",
+                AgentKind::Acp(ref acp) => {
+                    let missing = threadle_acp::find_program(acp).err().map(|it| it.to_string());
+                    return pb::AgentInfo {
+                        missing: missing.unwrap_or_default(),
+                        ..info(&name, "acp", 0)
+                    };
+                }
                 AgentKind::Command(_) => "command",
                 AgentKind::Worker => "worker",
                 AgentKind::Rehearsal => "rehearsal",
@@ -157,6 +165,13 @@ impl pb::agent_gateway_server::AgentGateway for Service {
         agents.extend(connected.iter().map(|(name, &workers)| info(name, "worker", workers)));
         agents.sort_by(|one, other| one.name.cmp(&other.name));
         Ok(Response::new(pb::ListAgentsResponse { agents }))
+    }
+
+    async fn check_agent(
+        &self,
+        request: Request<pb::CheckAgentRequest>,
+    ) -> Answer<pb::CheckAgentResponse> {
+        Ok(Response::new(self.0.check_agent(&request.get_ref().agent).await?))
     }
 
     async fn work(&self, request: Request<Streaming<pb::WorkRequest>>) -> Answer<Self::WorkStream> {

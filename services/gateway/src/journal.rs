@@ -1,4 +1,4 @@
-//! The checkpoints of a model's turn, by which no finished tool call is made twice.
+//! The checkpoints of a model's or a coding agent's turn, by which no finished tool call is made twice.
 //!
 //! A turn writes nothing until it calls a tool. Its first checkpoint stores the turn, on condition
 //! that the caller's claim holds, and each later one needs that stored turn to be ours still. A
@@ -7,7 +7,6 @@
 
 use std::time::{Duration, Instant};
 
-use threadle_config::Llm;
 use threadle_proto::pb::turn_outcome::Kind;
 use threadle_proto::{Problem, pb};
 use threadle_record::{Millis, Object, ObjectId, Usage, canonical};
@@ -20,6 +19,7 @@ use crate::Gateway;
 use crate::adapter::Adapter;
 use crate::live::Live;
 use crate::outcome::Transcript;
+use crate::question::Asking;
 use crate::stored::{Found, StoredTurn};
 use crate::turn::Turn;
 
@@ -32,6 +32,7 @@ canonical! {
         model_calls: u32,
         /// The time that the turn has had, not counting time parked.
         elapsed: Millis,
+        awaited: Option<Asking>,
     }
 }
 
@@ -84,10 +85,10 @@ impl Journal {
 }
 
 impl Gateway {
-    pub async fn take_by_model(
+    pub async fn take_journalled(
         &self,
         turn: &Turn,
-        llm: &Llm,
+        adapter: &Adapter<'_>,
         live: &Live,
     ) -> Result<pb::TurnOutcome, Problem> {
         let (mut journal, mut transcript) = (Box::new(Journal::new(turn)), Transcript::default());
@@ -129,8 +130,7 @@ impl Gateway {
         };
         let stop =
             async { live.interrupted.run_until_cancelled(unwanted).await.unwrap_or_default() };
-        let (transcript, result) =
-            self.converse_from(transcript, turn, &Adapter::Llm(llm), live, stop).await;
+        let (transcript, result) = self.converse_from(transcript, turn, adapter, live, stop).await;
         let outcome = turn.conclude(&transcript, result);
         self.close_journal(transcript, outcome).await
     }
@@ -143,10 +143,10 @@ impl Gateway {
     }
 
     async fn replay(&self, work: Work) -> Result<Transcript, Problem> {
-        let Work { tip, started, notes, usage, model_calls, .. } = work;
+        let Work { tip, started, notes, usage, model_calls, awaited, .. } = work;
         let checkpoints = self.history.turns(tip, usize::MAX).await?;
         let messages = checkpoints.iter().flat_map(|it| it.messages.iter().cloned()).collect();
-        Ok(Transcript { messages, usage, notes, model_calls, started, journal: None })
+        Ok(Transcript { messages, usage, notes, model_calls, started, awaited, journal: None })
     }
 
     /// Returns once the transcript is on disk.
@@ -175,6 +175,7 @@ impl Gateway {
             usage: transcript.usage,
             model_calls: transcript.model_calls,
             elapsed: journal.elapsed().as_millis() as Millis,
+            awaited: transcript.awaited.clone(),
         };
         commit.write(&journal.work_at.name, journal.work_at.version, &journal.work);
         if journal.is_held {

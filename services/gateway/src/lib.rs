@@ -8,6 +8,7 @@ mod btw;
 mod bus;
 mod chat;
 mod close;
+mod coding;
 mod context;
 mod conversation;
 mod extension;
@@ -44,6 +45,7 @@ struct Gateway {
     history: history::History,
     schemas: conversation::Schemas,
     workers: workers::Pool,
+    coding: Arc<coding::Pools>,
     toolbox: Toolbox,
     extensions: Extensions,
     rooms: chat::Rooms,
@@ -65,6 +67,7 @@ pub fn router_with(host: &Host, step: Transport, extensions: Extensions) -> Rout
         models: Models::new(),
         schemas: conversation::Schemas::default(),
         workers: workers::Pool::default(),
+        coding: Arc::new(coding::Pools::new(&host.config.acp)),
         toolbox: Toolbox::new(&host.config),
         extensions,
         rooms: chat::Rooms::default(),
@@ -72,6 +75,7 @@ pub fn router_with(host: &Host, step: Transport, extensions: Extensions) -> Rout
     let gateway = Arc::new(gateway);
     if host.mode == Mode::Server {
         host.spawn(Arc::clone(&gateway).close_expired());
+        host.spawn(Arc::clone(&gateway).keep_deleting_expired_forks());
     }
     Router::default()
         .with(roomy!(SessionServiceServer::new(chat::Service(Arc::clone(&gateway)))))

@@ -7,7 +7,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use threadle_proto::pb;
 use threadle_proto::pb::activity::Kind;
-use threadle_record::Message;
+use threadle_record::{Message, ToolCall};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
@@ -21,6 +21,8 @@ pub struct Scene {
     pub messages: Vec<Message>,
     /// The ids of the tool calls that are running, and since when.
     pub running: Vec<(String, Instant)>,
+    /// A coding agent's calls that have no result yet, and so are not among the messages.
+    pub open_calls: Vec<ToolCall>,
     /// The text of a reply that is not finished.
     pub partial: String,
 }
@@ -93,6 +95,10 @@ impl Live {
     /// The call counts as running until its result is shown.
     pub fn runs(&self, call_id: &str) {
         self.scene.lock().running.push((call_id.to_owned(), Instant::now()));
+    }
+
+    pub fn is_calling(&self, calls: Vec<ToolCall>) {
+        self.scene.lock().open_calls = calls;
     }
 
     pub fn scene(&self) -> Scene {

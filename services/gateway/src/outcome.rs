@@ -10,6 +10,7 @@ use threadle_record::{Message, Speaker, Usage, canonical};
 use threadle_service::{now, problems, wire};
 
 use crate::journal::Journal;
+use crate::question::Asking;
 
 /// How soon a caller should try again after a gateway turned it away.
 const AGAIN_AFTER: Duration = Duration::from_millis(200);
@@ -57,7 +58,9 @@ pub struct Transcript {
     pub model_calls: u32,
     /// The tool calls that have begun and have no result.
     pub started: Vec<String>,
-    /// Only a model's turn has one.
+    /// The question that a coding agent is waiting on.
+    pub awaited: Option<Asking>,
+    /// Only a model's or a coding agent's turn has one.
     pub journal: Option<Box<Journal>>,
 }
 
@@ -70,11 +73,7 @@ impl Transcript {
     pub fn add_notes(&mut self, notes: Vec<pb::Note>) {
         for note in notes {
             if !self.notes.contains(&note.id) {
-                let text = format!(
-                    "[A note from the user. It is background, not a new task: go on with your work.]\n{}",
-                    note.text
-                );
-                self.push(Message::new(Speaker::User, text));
+                self.push(Message::new(Speaker::User, note_text(&note)));
                 self.notes.push(note.id);
             }
         }
@@ -89,6 +88,11 @@ impl Transcript {
             ..Default::default()
         }
     }
+}
+
+pub fn note_text(note: &pb::Note) -> String {
+    let lead = "[A note from the user. It is background, not a new task: go on with your work.]";
+    format!("{lead}\n{}", note.text)
 }
 
 pub fn failed(message: impl ToString) -> pb::TurnOutcome {

@@ -11,7 +11,7 @@ use threadle_proto::{Problem, pb};
 use threadle_record::chat::Chat;
 use threadle_record::human::{Question, QuestionState};
 use threadle_record::thread::Thread;
-use threadle_record::{Millis, QuestionId};
+use threadle_record::{Millis, QuestionId, canonical};
 use threadle_service::auth::{self, Caller};
 use threadle_service::ledger::decode;
 use threadle_service::lookup::{self, Kind};
@@ -25,13 +25,15 @@ use crate::turn::Turn;
 pub const ALLOW: &str = "yes";
 const DENY: &str = "no";
 
-pub struct Asking {
-    /// Tells it from the turn's other questions, and is the same each time that it is asked.
-    pub key: String,
-    pub text: String,
-    pub options: Vec<String>,
-    /// Only a token with the scope `approve` may answer, and only with one of the options.
-    pub approval: bool,
+canonical! {
+    pub struct Asking {
+        /// Tells it from the turn's other questions, and is the same each time that it is asked.
+        pub key: String,
+        pub text: String,
+        pub options: Vec<String>,
+        /// Only a token with the scope `approve` may answer, and only with one of the options.
+        pub approval: bool,
+    }
 }
 
 /// Whoever sent an answer.
@@ -70,7 +72,7 @@ impl Answerer {
     }
 }
 
-fn after(wait: Duration) -> Millis {
+pub fn after(wait: Duration) -> Millis {
     now().saturating_add(wait.as_millis().try_into().unwrap_or(Millis::MAX))
 }
 

@@ -131,7 +131,12 @@ impl Gateway {
 
     async fn take(&self, turn: &Turn, live: &Live) -> Result<pb::TurnOutcome, Problem> {
         let adapter = match &turn.agent.kind {
-            AgentKind::Llm(llm) => return Box::pin(self.take_by_model(turn, llm, live)).await,
+            AgentKind::Llm(llm) => {
+                return Box::pin(self.take_journalled(turn, &Adapter::Llm(llm), live)).await;
+            }
+            AgentKind::Acp(acp) => {
+                return Box::pin(self.take_journalled(turn, &Adapter::Acp(acp), live)).await;
+            }
             AgentKind::Rehearsal => Adapter::Rehearsal,
             AgentKind::Command(command) => {
                 return Box::pin(self.take_stored(turn, command, live)).await;

@@ -111,6 +111,7 @@ impl Threads {
         let blank =
             blank(request, change.commit.object(&Object::Origin(origin)), &place, &new.prompt);
         let mut thread = Thread { agent: new.agent, cwd, labels, ..blank };
+        self.set_permissions(&mut thread, &new.permissions)?;
         thread.next_role = place.next_role(&thread)?;
         place.task = Some(new.prompt);
         Ok(Blueprint { stored: Stored::new(thread), place, change })

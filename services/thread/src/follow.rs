@@ -201,7 +201,12 @@ impl Following {
             Until::Cancelled if stored.thread.rest != Rest::Cancelled => return Ok(None),
             Until::AtRest | Until::Joined | Until::Cancelled | Until::Detached => {}
         }
+        let notice = match self.until {
+            Until::Detached => threads.will_stop_to_ask(&stored.thread).await?,
+            _ => None,
+        };
         Ok(Some(Receipt {
+            notices: notice.into_iter().collect(),
             thread: stored.thread,
             last_event: stored.state.events,
             ..Receipt::default()

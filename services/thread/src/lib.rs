@@ -16,6 +16,7 @@ mod git;
 mod grpc;
 mod list;
 mod notify;
+mod permissions;
 mod place;
 mod plans;
 mod prompt;

@@ -173,6 +173,7 @@ impl Threads {
         submission: &Submission,
     ) -> Result<Run, Problem> {
         let (thread, options) = (&mut stored.thread, &submission.options);
+        self.set_permissions(thread, &options.permissions)?;
         let max_time = options.max_time.map(Duration::try_from).transpose();
         let max_time = max_time.map_err(|_| problems::invalid("max_time is negative"))?;
         let mut run = Run {

@@ -2,6 +2,7 @@
 
 mod access;
 mod asks;
+mod coding_agents;
 mod commands;
 mod common;
 mod control;

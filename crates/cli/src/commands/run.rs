@@ -65,7 +65,21 @@ impl NewThread {
             agent: self.agent.unwrap_or_default(),
             cwd: context.directory(self.cwd.as_deref().or(here))?,
             labels: self.labels.into_iter().collect(),
+            ..Default::default()
         })
+    }
+}
+
+#[derive(Args)]
+pub struct Permissions {
+    /// How coding agents' requests are answered, remembered by the thread; not with --server
+    #[arg(long, value_name = "RULE", value_parser = ["ask", "allow", "deny"], ignore_case = true)]
+    permissions: Option<String>,
+}
+
+impl Permissions {
+    pub fn rule(&self) -> String {
+        self.permissions.as_deref().unwrap_or_default().to_lowercase()
     }
 }
 
@@ -86,6 +100,8 @@ pub struct RunOptions {
     /// Suspend after this long, such as 90s or 2h
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     max_time: Option<Duration>,
+    #[command(flatten)]
+    permissions: Permissions,
 }
 
 impl RunOptions {
@@ -96,6 +112,7 @@ impl RunOptions {
             max_steps: self.max_steps.unwrap_or_default(),
             max_tokens: self.max_tokens.unwrap_or_default(),
             max_time: self.max_time.map(Into::into),
+            permissions: self.permissions.rule(),
             ..Default::default()
         }
     }

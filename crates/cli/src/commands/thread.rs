@@ -11,7 +11,7 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 use threadle_client::pb;
 
-use super::run::NewThread;
+use super::run::{NewThread, Permissions};
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::output::{self, Output, Spinner, text};
@@ -20,7 +20,12 @@ use crate::values;
 #[derive(Subcommand)]
 pub enum Command {
     /// Create a thread, run nothing, and print its id
-    Start(NewThread),
+    Start {
+        #[command(flatten)]
+        thread: NewThread,
+        #[command(flatten)]
+        permissions: Permissions,
+    },
     /// Run a thread's next step, or several
     Exec(advance::Exec),
     /// Have the latest step's agent revise it
@@ -63,7 +68,7 @@ impl Command {
     pub async fn run(self, context: &Context) -> anyhow::Result<Exit> {
         let out = context.out;
         match self {
-            Self::Start(thread) => start(context, thread).await?,
+            Self::Start { thread, permissions } => start(context, thread, &permissions).await?,
             Self::Exec(command) => return command.run(context).await,
             Self::Poke(command) => return command.run(context).await,
             Self::Resume(command) => return command.run(context).await,
@@ -90,9 +95,13 @@ impl Command {
     }
 }
 
-async fn start(context: &Context, thread: NewThread) -> anyhow::Result<()> {
-    let request =
-        pb::StartThreadRequest { thread: Some(thread.resolve(context)?), ..Default::default() };
+async fn start(
+    context: &Context,
+    thread: NewThread,
+    permissions: &Permissions,
+) -> anyhow::Result<()> {
+    let thread = pb::NewThread { permissions: permissions.rule(), ..thread.resolve(context)? };
+    let request = pb::StartThreadRequest { thread: Some(thread), ..Default::default() };
     report_new(context.out, &context.client().await?.start(request).await?)
 }
 

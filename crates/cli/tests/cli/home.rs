@@ -107,6 +107,8 @@ impl Home {
             (r"(UPDATED|ADDED|DIED|ASKED) +", "$1 "),
             (r"process \d+", "process [pid]"),
             (r"127\.0\.0\.1:\d+", "[address]"),
+            (r"! hint: `threadle agent check.*\n", ""),
+            (r"(?m)^(\S+ +acp +).*$", "$1[installed or not]"),
             (r" +\n", "\n"),
         ];
         insta::with_settings!({ filters => filters, omit_expression => true, prepend_module_to_snapshot => false }, {

@@ -68,7 +68,7 @@ fn the_chosen_agent_beats_the_binding_which_beats_the_default() {
 #[test]
 fn no_agent_is_guessed_and_the_error_lists_the_choices() {
     let config = parse("agents.lint.kind = 'worker'");
-    let choices = "lint, rehearsal, anthropic/MODEL, ollama/MODEL, openai/MODEL";
+    let choices = "claude-code, codex, gemini, hermes, lint, opencode, rehearsal, anthropic/MODEL, ollama/MODEL, openai/MODEL";
     assert!(config.agent_for(None, "w", "r").unwrap_err().to_string().ends_with(choices));
     for (name, nearest) in [("Lint", "`lint`"), ("opnai/gpt", "`openai/gpt`"), ("openai/", choices)]
     {

@@ -20,7 +20,10 @@ fn every_fault_names_its_file_line_and_cause() {
         ("[mcp.a]", "either `command` or `url`"),
         ("[mcp.a]\ncommand = ['x']\ntoken_env = 'T'", "unknown key `mcp.a.token_env`"),
         ("[agents.a]\nkind = 'worker'\nretry = { attempt = 1 }", "key is `attempts`"),
-        ("[agents.a]\nkind = 'acp'", "one of \"llm\", \"command\", \"worker\", \"rehearsal\""),
+        (
+            "[agents.a]\nkind = 'robot'",
+            "one of \"llm\", \"acp\", \"command\", \"worker\", \"rehearsal\"",
+        ),
         ("[agents.a]", "`agents.a` needs the key `kind`"),
         ("[agents.a]\nkind = 'llm'\nmodel = 'nobody/m'", "one of anthropic, ollama, openai"),
         ("[agents.a]\nkind = 'llm'\nmodel = 'ollama/m'\nparams.stream = true", "sets itself"),

@@ -1,5 +1,6 @@
 //! The config file, as an operator writes it.
 
+mod acp;
 mod agents;
 mod faults;
 mod files;

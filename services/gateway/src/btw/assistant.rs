@@ -5,11 +5,11 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use threadle_config::{Agent, AgentKind, Llm};
+use threadle_config::{Acp, Agent, AgentKind, Llm};
 use threadle_model::{Delta, Request};
 use threadle_proto::{Problem, pb};
 use threadle_record::human::Exchange;
-use threadle_record::{Message, Speaker};
+use threadle_record::{Message, Part, Speaker, Usage};
 use threadle_service::ledger::Drafts;
 use tokio::sync::watch;
 use tonic::Code;
@@ -36,6 +36,16 @@ const DECIDE: &str = "Decide from the user's text alone, whatever its language, 
     language, \"memory\": for info, the fact in one short sentence for the agent, else \"\"}";
 
 impl Gateway {
+    /// The turn's agent, if it is a coding agent that can be kept from changing anything.
+    pub(super) fn answers_aside(&self, turn: &pb::TurnRequest) -> Option<Arc<Acp>> {
+        match &self.host.config.agent(&turn.agent).ok()?.kind {
+            AgentKind::Acp(acp) if crate::coding::answers_questions(acp, &turn.cwd) => {
+                Some(Arc::clone(acp))
+            }
+            _ => None,
+        }
+    }
+
     /// The agent's own model, or else the one that answers for it.
     pub(super) fn side_model(&self, agent: &str) -> Result<Llm, Problem> {
         let config = &self.host.config;
@@ -84,8 +94,8 @@ impl Gateway {
             std::future::pending().await
         };
         let asked = tokio::time::timeout(config.timeout, self.ask_aside(turn, scene, btw, &reply));
-        let completion = match tokio::select! { asked = asked => asked, never = show => never } {
-            Ok(Ok(completion)) => completion,
+        let (text, usage) = match tokio::select! { asked = asked => asked, never = show => never } {
+            Ok(Ok(answered)) => answered,
             Ok(Err(Fault::Permanent(message) | Fault::Transient { message, .. })) => {
                 return Err(message);
             }
@@ -97,7 +107,6 @@ impl Gateway {
                 ));
             }
         };
-        let text = completion.message.text();
         let Verdict { answer, note } =
             if btw.undecided { verdict::read(&text) } else { Verdict::answer(&text) };
         let answer = match (answer.as_str(), note.as_str()) {
@@ -108,7 +117,7 @@ impl Gateway {
         Ok(Exchange {
             answer: first_chars(answer, config.max_answer_chars).to_owned(),
             note: first_chars(&note, config.max_answer_chars).to_owned(),
-            usage: completion.usage,
+            usage,
             ..btw.exchange.clone()
         })
     }
@@ -119,11 +128,19 @@ impl Gateway {
         mut scene: Scene,
         btw: &Btw,
         reply: &watch::Sender<String>,
-    ) -> Result<threadle_model::Completion, Fault> {
+    ) -> Result<(String, Usage), Fault> {
+        if !scene.open_calls.is_empty() {
+            let calls = scene.open_calls.drain(..).map(Part::ToolCall).collect();
+            scene.messages.push(Message::of(Speaker::Assistant, calls));
+        }
+        let aside = Message::new(Speaker::User, aside(&mut scene, btw));
+        if let Some(acp) = self.answers_aside(&turn.request) {
+            scene.messages.push(aside);
+            return self.ask_coding_agent(&acp, turn, &scene.messages, reply).await;
+        }
         let llm = self.side_model(&turn.request.agent)?;
         let is_own = matches!(turn.agent.kind, AgentKind::Llm(_));
         let tools = if is_own { self.kit(turn, &llm).await?.specs() } else { Vec::new() };
-        let aside = Message::new(Speaker::User, aside(&mut scene, btw));
         let context = self.context(turn, &llm).await?;
         let view = context.view(&scene.messages);
         let history = history::within(&view, &self.host.config.btw);
@@ -140,7 +157,8 @@ impl Gateway {
                 reply.send_modify(|reply| reply.push_str(text));
             }
         };
-        Ok(self.models.complete(&llm, request, &mut write).await?)
+        let completion = self.models.complete(&llm, request, &mut write).await?;
+        Ok((completion.message.text(), completion.usage))
     }
 }
 

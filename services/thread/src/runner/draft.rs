@@ -248,6 +248,7 @@ impl Runner {
             prompt: prompt.text,
             schema_json: role.schema_json.clone(),
             cwd: step.cwd.clone(),
+            permissions: thread.permissions.clone(),
             context: Some(context),
             failures: run.failures,
             resumed: self.resumed,

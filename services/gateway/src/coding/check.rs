@@ -1,0 +1,49 @@
+//! Starts a coding agent to see what it can do. No prompt is sent, so it costs nothing.
+
+use std::sync::Arc;
+
+use threadle_acp::{Access, AcpError, Launch};
+use threadle_config::{Acp, AgentKind};
+use threadle_proto::{Problem, pb};
+use threadle_service::problems;
+use tonic::Code;
+
+use crate::Gateway;
+
+impl Gateway {
+    pub async fn check_agent(&self, name: &str) -> Result<pb::CheckAgentResponse, Problem> {
+        let agent =
+            self.host.config.agent(name).map_err(|error| problems::unknown_agent(&error))?;
+        let AgentKind::Acp(config) = &agent.kind else {
+            return Err(problems::invalid(format_args!("{name} is not a coding agent")));
+        };
+        self.try_out(config).await.map_err(|error| {
+            let message = format!("the agent {name} cannot work: {error}");
+            Problem::new(Code::FailedPrecondition, "AGENT_NOT_READY", message)
+        })
+    }
+
+    async fn try_out(&self, config: &Arc<Acp>) -> Result<pb::CheckAgentResponse, AcpError> {
+        let launch = Launch { config: Arc::clone(config), cwd: "/".into(), access: Access::Work };
+        let mut agent = self.coding.side.take(&launch).await?;
+        // Most agents notice here that they have no login.
+        agent.new_session().await?;
+        let (can, confinement) =
+            (agent.capabilities().clone(), threadle_acp::confinement(config, &launch.cwd));
+        if let Some(session) = agent.session().map(str::to_owned) {
+            // An agent may not have stored a session that was never prompted.
+            let _ = agent.delete(&session).await;
+        }
+        Ok(pb::CheckAgentResponse {
+            program: threadle_acp::find_program(config)?.display().to_string(),
+            version: can.version,
+            continues: can.load || can.resume,
+            forks: can.fork,
+            steers: can.steering,
+            mcp_over_http: can.mcp_over_http,
+            own_tool_limits: confinement.own_limits,
+            landlock: confinement.landlock,
+            permissions: config.permissions.name().to_owned(),
+        })
+    }
+}
