@@ -49,14 +49,15 @@ pub struct Mux<Req, Res> {
 
 struct State<Req, Res> {
     requests: Option<mpsc::UnboundedSender<Req>>,
-    pending: HashMap<u64, mpsc::UnboundedSender<Result<Res, Problem>>>,
+    /// Boxed, because a channel sets aside room for 32 items at once.
+    pending: HashMap<u64, mpsc::UnboundedSender<Box<Result<Res, Problem>>>>,
     last_tag: u64,
 }
 
 pub struct Exchange<Req, Res> {
     pub tag: u64,
     requests: mpsc::UnboundedSender<Req>,
-    responses: mpsc::UnboundedReceiver<Result<Res, Problem>>,
+    responses: mpsc::UnboundedReceiver<Box<Result<Res, Problem>>>,
     state: Arc<Mutex<State<Req, Res>>>,
 }
 
@@ -94,7 +95,7 @@ impl<Req: Send + 'static, Res: Tagged> Mux<Req, Res> {
             let mut state = state.lock();
             state.requests = None;
             for (_, exchange) in state.pending.drain() {
-                let _ = exchange.send(Err(problem.clone()));
+                let _ = exchange.send(Box::new(Err(problem.clone())));
             }
         }));
         requests
@@ -114,7 +115,7 @@ async fn dispatch<Req, Res: Tagged>(
     let mut responses = opening.await?.into_inner();
     while let Some(response) = responses.message().await? {
         if let Some(exchange) = state.lock().pending.get(&response.tag()) {
-            let _ = exchange.send(Ok(response));
+            let _ = exchange.send(Box::new(Ok(response)));
         }
     }
     Ok(())
@@ -132,7 +133,7 @@ impl<Req, Res> Exchange<Req, Res> {
 
     /// It is safe to cancel.
     pub async fn receive(&mut self) -> Result<Res, Problem> {
-        self.responses.recv().await.unwrap_or_else(|| Err(lost()))
+        self.responses.recv().await.map_or_else(|| Err(lost()), |response| *response)
     }
 }
 

@@ -26,6 +26,8 @@ canonical! {
         Output = 1,
         /// The text under one key of a step's output.
         Value(String) = 2,
+        /// The section that opens a step's prompt, which follows from the step's other fields.
+        Progress = 3,
     }
 }
 
@@ -34,7 +36,7 @@ pub trait Quotable {
 }
 
 /// A shorter text costs less to store again than to link to.
-const SHORTEST_QUOTE: usize = 64;
+const SHORTEST_QUOTE: usize = 48;
 
 impl Quote {
     /// The part that stands for `text`, which must be the start of `field` in `source`.

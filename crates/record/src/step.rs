@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use crate::{Field, Message, Millis, ObjectId, Quotable, SessionId, ThreadId, Usage, canonical};
+use crate::{
+    Field, Message, Millis, ObjectId, Part, Quotable, Quote, SessionId, ThreadId, Usage, canonical,
+};
 
 canonical! {
     pub struct Step {
@@ -57,6 +59,30 @@ impl Step {
         SessionId::of_role(self.thread, &self.role, &self.agent, self.session_began)
     }
 
+    /// The "Thread Progress" section of the step's prompt. Stored steps quote it, so its wording is
+    /// part of the format.
+    pub fn progress(&self) -> String {
+        let (Self { thread, number, role, .. }, spoken) = (self, self.turns.saturating_sub(1));
+        let times = if spoken == 1 { "time" } else { "times" };
+        format!(
+            "## Thread Progress\nThread ID: {thread}\nStep: {number}\n\
+             You ({role}) have spoken {spoken} {times} before.\n\n"
+        )
+    }
+
+    /// Has the prompt quote its opening section, which is a tenth of a small step's size.
+    pub fn quote_progress(&mut self) {
+        let progress = self.progress();
+        for message in &mut self.messages {
+            if let Some(Part::Text(text)) = message.parts.first_mut()
+                && text.starts_with(&progress)
+            {
+                text.drain(..progress.len());
+                message.parts.insert(0, Quote::part(None, Field::Progress, &progress));
+            }
+        }
+    }
+
     /// Every role's session as it stands after this step, whose id is `id`.
     pub fn sessions(&self, id: ObjectId) -> Vec<RoleSession> {
         let own = RoleSession {
@@ -82,6 +108,7 @@ impl Quotable for Step {
         match field {
             Field::Body => Some(self.body.as_str().into()),
             Field::Output => Some(self.output.as_str().into()),
+            Field::Progress => Some(self.progress().into()),
             Field::Value(key) => {
                 let mut output: serde_json::Value = serde_json::from_str(&self.output).ok()?;
                 match output.get_mut(key)?.take() {

@@ -78,7 +78,7 @@ impl Schema {
             found = *format;
         }
         connection
-            .execute_batch("PRAGMA cache_size = -24576; PRAGMA journal_size_limit = 67108864;")?;
+            .execute_batch("PRAGMA cache_size = -4096; PRAGMA journal_size_limit = 67108864;")?;
         Ok((connection, found))
     }
 }

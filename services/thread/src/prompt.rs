@@ -3,9 +3,7 @@
 //! A prompt holds only what the role's session has not seen. The reply format and the role itself
 //! are the session's standing instructions, and are not part of it.
 
-use std::fmt::Write;
-
-use threadle_record::{Field, ObjectId, Part, Quote, Step, ThreadId, link_quotes};
+use threadle_record::{Field, ObjectId, Part, Quote, Step, link_quotes};
 use threadle_workflow::Output;
 
 /// The most that a prompt shows of the steps since the role's last turn.
@@ -49,16 +47,6 @@ impl Prompt {
             (Some(Part::Text(text)), Part::Text(more)) => *text += &more,
             (_, part) => self.parts.push(part),
         }
-    }
-
-    pub fn progress(&mut self, thread: ThreadId, number: u32, role: &str, turns: u32) {
-        let times = if turns == 1 { "time" } else { "times" };
-        let mut text = String::with_capacity(160);
-        let _ = write!(
-            text,
-            "## Thread Progress\nThread ID: {thread}\nStep: {number}\nYou ({role}) have spoken {turns} {times} before.\n\n"
-        );
-        self.say(&text);
     }
 
     /// A section that holds the whole of a text object.

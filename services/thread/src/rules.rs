@@ -98,10 +98,7 @@ pub fn halt(thread: &Thread, run: &Run, now: Millis) -> Option<Halt> {
     } else if is_done || run.pausing {
         Some(Halt::at(Rest::Idle))
     } else if run.steps >= run.max_steps {
-        Some(Halt::suspended(format_args!(
-            "the run reached its step limit of {} steps",
-            run.max_steps
-        )))
+        Some(Halt::suspended(format_args!("the run reached its step limit of {}", run.max_steps)))
     } else if let Some(limit) = run.max_tokens.filter(|&limit| run.tokens >= limit) {
         Some(Halt::suspended(format_args!(
             "the run reached its token limit of {limit} tokens, having used {}",

@@ -9,10 +9,19 @@ use zstd::bulk::{Compressor, Decompressor};
 use crate::StoreError;
 use crate::store::{Next, PAGE_BYTES, Result};
 
+/// What most steps have in common, in the order that they have it. It is part of the format.
+const DICTIONARY: &[u8] = b"## Task\n## Steps so far\n---\n$status: \
+    \x00\x03\x00\x00\x00\x03\x00\x00\x00{\"$status\":\"\
+    \x01\x03\x00\x03## Steps since your last turn\n### Step \
+    \x01\x03\x01\x01\x01\x00\x01\n\x01\x03\x01\x01\x00\n\n## Your turn\n\
+    \x00\x00\x04\x01\x04\x00\x04---\n\x01\x03\x00\x01\x00\x05\n---\n\x01\x03\x00\x00";
+
 thread_local! {
     // Setting a context up takes longer than packing a step with it.
-    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::new(Compressor::new(1).expect("1 is a level"));
-    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+    static COMPRESSOR: RefCell<Compressor<'static>> =
+        RefCell::new(Compressor::with_dictionary(1, DICTIONARY).expect("any bytes are a dictionary"));
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> =
+        RefCell::new(Decompressor::with_dictionary(DICTIONARY).expect("any bytes are a dictionary"));
 }
 
 pub struct Packed {

@@ -188,11 +188,11 @@ impl Writing {
     }
 
     /// A long write-ahead log is faster, because a page that is written often is copied back only
-    /// once. It may grow to an eighth of the database, so that a small store stays small.
+    /// once. It may grow to half the size of the database, so that a small store stays small.
     fn size_the_log(&mut self) -> Result<()> {
         if self.batches.is_multiple_of(64) {
             let pages: u32 = self.db.pragma_query_value(None, "page_count", |row| row.get(0))?;
-            self.db.pragma_update(None, "wal_autocheckpoint", (pages / 8).clamp(100, 6000))?;
+            self.db.pragma_update(None, "wal_autocheckpoint", (pages / 2).clamp(100, 6000))?;
         }
         self.batches += 1;
         Ok(())

@@ -151,7 +151,7 @@ impl Runner {
             Err(reason) => return Ok(Err(reason)),
         };
 
-        prompt.progress(thread.id, step.number, &step.role, step.turns - 1);
+        prompt.say(&step.progress());
         if session.is_none() {
             match &place.task {
                 Some(task) => prompt.section("Task", place.origin.task, task),

@@ -55,6 +55,7 @@ impl Runner {
             duration: at.saturating_sub(draft.started_at),
             ..draft.step
         };
+        step.quote_progress();
         step.messages.extend(said(&outcome)?);
         let object = Object::Step(Box::new(step));
         let id = heavy(bytes, || change.commit.object(&object));
