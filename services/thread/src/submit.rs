@@ -201,6 +201,8 @@ impl Threads {
                 resumption.restart |= thread.rest == Rest::Ended;
                 resumption.fresh_session |= fresh_session;
                 if !text.trim().is_empty() {
+                    // A poke can leave a thread about to end, where no role would read the text.
+                    resumption.restart |= thread.next_role == threadle_workflow::END;
                     let note = commit.object(&Object::Text(text.clone()));
                     resumption.notes.retain(|earlier| *earlier != note);
                     resumption.notes.push(note);

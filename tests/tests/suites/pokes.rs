@@ -55,6 +55,16 @@ fn a_poke_that_changes_the_route_says_so_and_runs_nobody() {
 }
 
 #[test]
+fn text_given_to_a_thread_that_a_poke_left_about_to_end_reaches_a_role() {
+    let (home, model) = scripted("", reviewing);
+    let id = home.field("run review -p x", "/id");
+    home.json(&format!("thread poke {id} -p REJECT"));
+    home.json(&format!("thread poke {id} -p APPROVE"));
+    home.json(&format!("thread resume {id} -p 'One more thing.' --until reviewer"));
+    assert_holds(&last_request(&model).last_user_text(), &["One more thing."], &[]);
+}
+
+#[test]
 fn a_poke_goes_to_the_steps_own_agent_unless_another_is_named() {
     let (home, model) = scripted("", reviewing);
     let id = home.field("thread start review -p 'The task.'", "/id");

@@ -20,7 +20,7 @@ logit_bias = [[2, 6], ['"', 6], ['",', 6], ['"]', 6], ['"}', 6], [']', 6], ['}',
 
 /// Runs a command until the model has not rambled past its limit. Any other failure is a fault.
 fn patiently(home: &Home, line: &str) -> Value {
-    for _ in 0..6 {
+    for _ in 0..15 {
         let finished = home.run(&format!("--json {line}"));
         if finished.code == Some(0) {
             return finished.json();

@@ -49,3 +49,42 @@ pub fn on_behalf(transport: Transport, maker: Option<&Rights>) -> Transport {
 pub fn is_from_tool<T>(request: &tonic::Request<T>) -> bool {
     request.metadata().contains_key(FROM_TOOL)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What the service sees of a tool's call, or the reason that it was refused.
+    async fn call(maker: Option<&Rights>, method: &str) -> Result<Arc<Caller>, String> {
+        let service = service_fn(|request: http::Request<Body>| async move {
+            assert!(request.headers().contains_key(FROM_TOOL));
+            let mut response = http::Response::new(Body::empty());
+            *response.extensions_mut() = request.extensions().clone();
+            Ok::<_, tonic::Status>(response)
+        });
+        let request =
+            http::Request::post(format!("/threadle.v1.{method}")).body(Body::empty()).unwrap();
+        let response = on_behalf(Transport::new(service), maker).oneshot(request).await;
+        let response = response.map_err(|status| threadle_proto::Problem::from(status).reason)?;
+        Ok(response.extensions().get().cloned().unwrap())
+    }
+
+    #[tokio::test]
+    async fn a_tool_has_its_makers_rights_and_never_the_right_to_approve() {
+        let maker =
+            caller_with("ci", &[Scope::Operate, Scope::Approve], &["a*".to_owned()]).rights();
+        let caller = call(Some(&maker), "ThreadService/StartThread").await.unwrap();
+        assert!(
+            !caller.has(Scope::Approve)
+                && caller.act_as("ab").is_ok()
+                && caller.act_as("b").is_err()
+        );
+        assert_eq!(
+            call(Some(&maker), "ThreadService/GetThread").await.err().unwrap(),
+            "SCOPE_MISSING"
+        );
+
+        assert!(!call(None, "ThreadService/GetThread").await.unwrap().has(Scope::Approve));
+        assert_eq!(call(None, "Ledger/Commit").await.err().unwrap(), "SCOPE_MISSING");
+    }
+}

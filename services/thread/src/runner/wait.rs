@@ -42,7 +42,14 @@ impl Runner {
             }
             return self.rest(Change::default()).await.map(Some);
         }
-        if run.wait.as_ref().is_some_and(|wait| !wait.reason.is_empty()) {
+        // The wait is cleared now, since a commit during the turn would void the turn's claim.
+        let is_over = match &run.wait {
+            Some(wait) if wait.reason.is_empty() && wait.until.is_some() => {
+                self.threads.gateway.clone().list_agents(pb::ListAgentsRequest {}).await.is_ok()
+            }
+            wait => wait.as_ref().is_some_and(|wait| !wait.reason.is_empty()),
+        };
+        if is_over {
             let mut change = Change::default();
             self.stored.set_wait(&mut change, None);
             self.save(change).await?;
