@@ -25,9 +25,7 @@ def add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
 
 
-def add_tokenizer(
-    writer: gguf.GGUFWriter, config: dict[str, Any], folder: Path
-) -> None:
+def add_tokenizer(writer: gguf.GGUFWriter, config: dict[str, Any], folder: Path) -> None:
     tokenizer = json.loads((folder / "tokenizer.json").read_text())
     vocabulary, merges = tokenizer["model"]["vocab"], tokenizer["model"]["merges"]
     special = {token["id"] for token in tokenizer["added_tokens"] if token["special"]}
@@ -36,14 +34,9 @@ def add_tokenizer(
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list(sorted(vocabulary, key=vocabulary.get))
     writer.add_token_types(
-        [
-            kinds.CONTROL if number in special else kinds.NORMAL
-            for number in range(len(vocabulary))
-        ]
+        [kinds.CONTROL if number in special else kinds.NORMAL for number in range(len(vocabulary))]
     )
-    writer.add_token_merges(
-        [pair if isinstance(pair, str) else " ".join(pair) for pair in merges]
-    )
+    writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
@@ -78,9 +71,7 @@ def add_tensors(writer: gguf.GGUFWriter, config: dict[str, Any], folder: Path) -
     for source_name, tensor in read_tensors(folder / "model.safetensors"):
         if heads := heads_of.get(source_name.split(".")[-2]):
             tensor = (
-                tensor.reshape(heads, 2, -1, tensor.shape[1])
-                .swapaxes(1, 2)
-                .reshape(tensor.shape)
+                tensor.reshape(heads, 2, -1, tensor.shape[1]).swapaxes(1, 2).reshape(tensor.shape)
             )
         name = names.get_name(source_name, try_suffixes=(".weight",))
         if name is None:

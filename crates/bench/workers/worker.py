@@ -4,7 +4,7 @@ import hashlib
 import struct
 import time
 
-from threadle import Reply, Turn, Worker
+from threadle import AsyncTurn, Reply, Worker
 
 TEXT_BYTES = 2048
 WORDS_PER_TEXT = 360
@@ -19,7 +19,7 @@ def pseudo_word(number: int) -> str:
 VOCABULARY = [pseudo_word(number) for number in range(VOCABULARY_SIZE)]
 
 
-async def answer(turn: Turn) -> Reply:
+async def answer(turn: AsyncTurn) -> Reply:
     started_ms = time.time() * 1e3
     status = "submitted" if turn.role == "developer" else "rejected"
     if turn.step_number == int(turn.labels["steps"]):
