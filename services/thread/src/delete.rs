@@ -6,6 +6,7 @@ use std::sync::Arc;
 use threadle_proto::{Problem, pb};
 use threadle_record::thread::Request;
 use threadle_service::{Commit, problems};
+use tonic::Code;
 
 use crate::Threads;
 use crate::chores::{Chore, Closing};
@@ -36,10 +37,12 @@ impl Threads {
                 .iter()
                 .for_each(|found| commit.delete(&found.name));
             receipt::remember(&mut commit, request, vec![id.to_string()]);
-            let closing = Closing {
-                scope: id.to_string(),
-                sessions: self.sessions_made_by(&id.to_string()).await?,
+            let sessions = match self.sessions_made_by(&id.to_string()).await {
+                // Somebody has just deleted it, perhaps with this very request.
+                Err(problem) if problem.code == Code::NotFound => continue,
+                sessions => sessions?,
             };
+            let closing = Closing { scope: id.to_string(), sessions };
             let chores = self.plan_chores(&mut commit, vec![Chore::Close(closing)]).await?;
             if let Some(states) = problems::unless_conflict(self.ledger.commit(commit).await)? {
                 chores.start(self, &states);

@@ -39,7 +39,8 @@ fn a_command_and_a_model_each_take_and_give_30_mib() {
     let echo = shell_agent("echo", "", "printf -- '---\\n$status: done\\n---\\n'; grep '^ppp'");
     let large = "p".repeat(30 << 20);
     let answer = large.clone();
-    let (home, model) = scripted(&echo, move |_| Answer::text(answer.clone()));
+    let config = format!("context_tokens = 100_000_000\n{echo}");
+    let (home, model) = scripted(&config, move |_| Answer::text(answer.clone()));
     let thread = home.feed("--json run chore -p - --agent echo", &large).exits(0).json();
     let step = text(&thread["head"]);
     assert!(home.field(&format!("step ask {step} -p Why?"), "/answer") == large);

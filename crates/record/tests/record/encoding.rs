@@ -105,7 +105,7 @@ proptest! {
         let text = glue.join(&body);
         let parts = link_quotes(&text, None, &[(Field::Body, &body)]);
         let is_quoted = parts.iter().any(|part| matches!(part, Part::Quote(_)));
-        prop_assert_eq!(is_quoted, glue.len() > 1 && body.len() >= 64);
+        prop_assert_eq!(is_quoted, glue.len() > 1 && body.len() >= 48);
         let holder = Step { body, ..Step::default() };
         let filled = fill_in(&Message::of(Speaker::User, parts), &holder, &HashMap::new());
         prop_assert_eq!(filled.unwrap().text(), text);
