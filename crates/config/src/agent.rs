@@ -28,6 +28,7 @@ pub struct Agent {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "an agent is made once, and then shared")]
 pub enum AgentKind {
     Llm(Llm),
     Acp(Arc<Acp>),
@@ -63,8 +64,9 @@ pub struct Command {
 }
 
 type ReadKind = fn(&Table<'_>, &Providers, &McpServers) -> Result<AgentKind>;
+type KeyGroups = &'static [&'static [&'static str]];
 
-const KINDS: [(&str, (&[&[&str]], ReadKind)); 5] = [
+const KINDS: [(&str, (KeyGroups, ReadKind)); 5] = [
     (
         "llm",
         (&[LLM_KEYS, tools::KEYS], |table, providers, servers| {

@@ -35,6 +35,7 @@ pub struct Conversation<'a> {
     leaving: Option<Exit>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "only one exists at a time")]
 enum Happening {
     Event(anyhow::Result<pb::SessionEvent>),
     Input,
