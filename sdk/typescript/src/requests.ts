@@ -65,7 +65,7 @@ export function newThread(workflow: Workflow, prompt: string, options: StartOpti
     typeof workflow === "string"
       ? { $case: "workflowName", value: workflow }
       : { $case: "source", value: workflow };
-  return { workflow: choice, prompt, agent, cwd, labels };
+  return pb.NewThread.create({ workflow: choice, prompt, agent, cwd, labels });
 }
 
 export function threadFilter(filter: Filter): pb.ThreadFilter {
