@@ -26,6 +26,7 @@ const LAST_WORDS: Duration = Duration::from_secs(1);
 /// How long the connection outlasts its handle, so that a last `session/cancel` gets through.
 const FAREWELL: Duration = Duration::from_millis(200);
 
+#[allow(clippy::large_enum_variant, reason = "each is handled as soon as it comes")]
 pub enum Incoming {
     Notification(UntypedMessage),
     Request(UntypedMessage, Responder),
