@@ -3,6 +3,7 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use threadle_proto::pb::{btw_update, chat_request, chat_response, session_event};
 use threadle_proto::{Problem, pb};
+use tonic::Code;
 
 use crate::client::{Client, call, fill_request_id, required};
 use crate::events::{Events, Place};
@@ -57,6 +58,14 @@ impl Client {
     ) -> Result<pb::Session, Problem> {
         fill_request_id(&mut request.request_id);
         required(call!(self.session_service().fork_session(request))?.session)
+    }
+
+    /// Adds a piece of a log to its session. `None` if nothing of that log has been imported.
+    pub async fn import_session(
+        &self,
+        request: pb::ImportSessionRequest,
+    ) -> Result<Option<pb::Session>, Problem> {
+        Ok(call!(self.session_service().import_session(request))?.session)
     }
 
     control_method!(
@@ -188,6 +197,36 @@ impl Client {
         self.reconnecting(open, |response| response.update.unwrap_or_default(), btw_place)
     }
 
+    /// Says something to the agent of the thread or the session that `id` names.
+    pub async fn btw(
+        &self,
+        id: &str,
+        text: String,
+        kind: pb::BtwKind,
+    ) -> Result<BtwEvents, Problem> {
+        let (thread, session) = tokio::join!(self.thread(id), self.session(id));
+        let (request_id, kind) = (String::new(), kind.into());
+        match (found(thread)?, found(session)?) {
+            (Some(pb::Thread { id: thread_id, .. }), None) => {
+                Ok(self.btw_thread(pb::BtwThreadRequest { request_id, thread_id, text, kind }))
+            }
+            (None, Some(pb::Session { id: session_id, .. })) => {
+                Ok(self.btw_session(pb::BtwSessionRequest { request_id, session_id, text, kind }))
+            }
+            (Some(thread), Some(session)) => {
+                let message =
+                    format!("{id} could be thread {} or session {}", thread.id, session.id);
+                Err(Problem::new(Code::InvalidArgument, "ID_AMBIGUOUS", message)
+                    .hint("give more of the id"))
+            }
+            (None, None) => {
+                let message = format!("there is no thread or session {id}");
+                let hint = "see `threadle thread list` and `threadle session list`";
+                Err(Problem::new(Code::NotFound, "THREAD_NOT_FOUND", message).hint(hint))
+            }
+        }
+    }
+
     /// Questions to humans, newest first.
     pub fn questions(&self, request: pb::ListQuestionsRequest) -> Pages<'_, pb::Question> {
         pages!(self.session_service().list_questions(request).questions)
@@ -216,6 +255,10 @@ impl BtwEvents {
             }
         }
     }
+}
+
+fn found<T>(result: Result<T, Problem>) -> Result<Option<T>, Problem> {
+    result.map(Some).or_else(|it| if it.code == Code::NotFound { Ok(None) } else { Err(it) })
 }
 
 fn session_place(event: &pb::SessionEvent) -> Place {

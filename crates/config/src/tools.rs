@@ -10,7 +10,7 @@ use crate::value::Value;
 pub(crate) const KEYS: &[&str] = &["tools", "approve", "harmless", "shell_timeout", "pass_env"];
 
 /// Grants whose tools the gateway supplies itself. To add one, name it here.
-const GATEWAY_GRANTS: &[&str] = &["ask_human", "bus", "plans"];
+const GATEWAY_GRANTS: &[&str] = &["ask_human", "bus", "operate", "plans"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tools {

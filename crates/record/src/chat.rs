@@ -39,6 +39,23 @@ canonical! {
         pub dependent: bool,
         /// Its agent has replied in it.
         pub has_replied: bool,
+        /// Its turns were read from a log, and it takes none of its own.
+        pub imported: Option<Imported>,
+    }
+}
+
+canonical! {
+    /// A coding agent's log, and how far it has been read.
+    pub struct Imported {
+        pub source: String,
+        pub source_id: String,
+        pub device: String,
+        pub project: String,
+        /// Where the agent worked, on its device.
+        pub directory: String,
+        pub records: u64,
+        /// The importer's digest of the last record.
+        pub mark: u64,
     }
 }
 

@@ -7,6 +7,7 @@ mod create;
 mod ending;
 mod feed;
 mod grpc;
+mod import;
 mod life;
 mod list;
 mod send;
@@ -75,6 +76,7 @@ impl Stored {
 
     fn check_active(&self) -> Result<(), Problem> {
         self.check_open()?;
+        self.check_writable()?;
         if self.chat.state == State::Active {
             return Ok(());
         }
@@ -158,6 +160,7 @@ impl Gateway {
             usage: Some(wire::usage(chat.usage)),
             forked_from: chat.forked_from.map(|id| id.to_string()).unwrap_or_default(),
             cursor: stored.state.events,
+            imported: chat.imported.clone().map(import::shown),
         })
     }
 

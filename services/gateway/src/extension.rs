@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
+pub use threadle_operate::bus::Incoming;
 use threadle_record::chat::Rights;
 use threadle_tools::Tool;
 
@@ -31,11 +31,4 @@ pub struct ToolUser {
     pub role: String,
     /// Whoever made the chat, for `threadle_service::auth::on_behalf`.
     pub maker: Option<Rights>,
-}
-
-pub struct Incoming {
-    /// It joins the session as a user's message, so it must say who it is from.
-    pub text: String,
-    /// Awaited once the text is on disk, and dropped if it never is.
-    pub acknowledge: BoxFuture<'static, ()>,
 }

@@ -5,6 +5,7 @@ mod bus;
 mod chats;
 mod histories;
 mod local_model;
+mod operate;
 mod questions;
 mod rig;
 mod tools;

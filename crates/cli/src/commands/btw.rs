@@ -3,9 +3,8 @@
 use anyhow::Context as _;
 use clap::Args;
 use futures::TryStreamExt;
-use threadle_client::pb::{self, BtwKind, activity, btw_update};
-use threadle_client::{BtwEvents, Client, Problem};
-use tonic::Code;
+use threadle_client::BtwEvents;
+use threadle_client::pb::{BtwKind, activity, btw_update};
 
 use crate::context::Context;
 use crate::exit::Exit;
@@ -36,39 +35,12 @@ impl Btw {
             _ => BtwKind::Unspecified,
         };
         let (client, out) = (context.client().await?, context.out);
-        let events = send(client, &self.target, text, kind.into()).await?;
+        let events = client.btw(&self.target, text, kind).await?;
         match interrupt::listen()?.run_until_cancelled(show(out, events)).await {
             Some(shown) => shown.map(|()| Exit::Done),
             None => Ok(Exit::Interrupted),
         }
     }
-}
-
-async fn send(client: &Client, id: &str, text: String, kind: i32) -> Result<BtwEvents, Problem> {
-    let (thread, session) = tokio::join!(client.thread(id), client.session(id));
-    let request_id = String::new();
-    match (found(thread)?, found(session)?) {
-        (Some(pb::Thread { id: thread_id, .. }), None) => {
-            Ok(client.btw_thread(pb::BtwThreadRequest { request_id, thread_id, text, kind }))
-        }
-        (None, Some(pb::Session { id: session_id, .. })) => {
-            Ok(client.btw_session(pb::BtwSessionRequest { request_id, session_id, text, kind }))
-        }
-        (Some(thread), Some(session)) => {
-            let message = format!("{id} could be thread {} or session {}", thread.id, session.id);
-            Err(Problem::new(Code::InvalidArgument, "ID_AMBIGUOUS", message)
-                .hint("give more of the id"))
-        }
-        (None, None) => {
-            let message = format!("there is no thread or session {id}");
-            let hint = "see `threadle thread list` and `threadle session list`";
-            Err(Problem::new(Code::NotFound, "THREAD_NOT_FOUND", message).hint(hint))
-        }
-    }
-}
-
-fn found<T>(result: Result<T, Problem>) -> Result<Option<T>, Problem> {
-    result.map(Some).or_else(|it| if it.code == Code::NotFound { Ok(None) } else { Err(it) })
 }
 
 pub async fn show(out: Output, mut events: BtwEvents) -> anyhow::Result<()> {

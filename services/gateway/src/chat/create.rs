@@ -101,7 +101,7 @@ impl Gateway {
             let dependent = source.state != State::Closed;
             let lifetime = source.expires_at.map(|end| end.saturating_sub(source.created_at));
             let fork = Chat {
-                branches: agent == source.agent && turns > 0,
+                branches: agent == source.agent && turns > 0 && source.imported.is_none(),
                 agent,
                 metadata: source.metadata,
                 title: if turns == 0 { String::new() } else { source.title },

@@ -214,12 +214,14 @@ impl Gateway {
     ) -> Result<pb::ChatReply, Problem> {
         let turn = self.history.turn(reply.object).await?;
         let last = turn.messages.iter().rfind(|message| message.speaker == Speaker::Assistant);
+        // An imported turn may be the rest of an earlier one, and have no prompt.
+        let prompts = turn.messages.iter().take(1).filter(|it| it.speaker == Speaker::User).count();
         Ok(pb::ChatReply {
             session_id: id.to_string(),
             request_id: reply.request_id,
             turn: reply.turn,
             answer: last.map(Message::text).unwrap_or_default(),
-            messages: list::messages(&turn, reply.turn).skip(1).collect(),
+            messages: list::messages(&turn, reply.turn).skip(prompts).collect(),
             usage: Some(wire::usage(turn.usage)),
             interrupted: reply.interrupted,
             error: reply.error,

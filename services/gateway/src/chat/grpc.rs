@@ -97,6 +97,18 @@ impl pb::session_service_server::SessionService for Service {
         Ok(Response::new(pb::ForkSessionResponse { session: Some(self.0.session(&stored).await?) }))
     }
 
+    async fn import_session(
+        &self,
+        request: Request<pb::ImportSessionRequest>,
+    ) -> Answer<pb::ImportSessionResponse> {
+        let maker = maker(&request);
+        let session = match self.0.import(request.into_inner(), maker).await? {
+            Some(stored) => Some(self.0.session(&stored).await?),
+            None => None,
+        };
+        Ok(Response::new(pb::ImportSessionResponse { session }))
+    }
+
     async fn list_messages(
         &self,
         request: Request<pb::ListMessagesRequest>,

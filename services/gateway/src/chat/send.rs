@@ -40,6 +40,11 @@ struct Sending {
     placed: Option<oneshot::Sender<()>>,
 }
 
+/// The title of a chat that begins with this message.
+pub(super) fn title(message: &str) -> String {
+    threadle_reply::excerpt(message.trim().lines().next().unwrap_or_default(), TITLE_CHARS)
+}
+
 impl Gateway {
     /// Returns once the message has its place in the line. Its turn does not depend on the future.
     pub(super) async fn send(
@@ -121,10 +126,7 @@ impl Sending {
             Prompt { request: self.request.clone(), turn: stored.chat.turns + 1, text, at: now() };
         stored.chat.current = Some(prompt.clone());
         if stored.chat.title.is_empty() {
-            stored.chat.title = threadle_reply::excerpt(
-                self.content.trim().lines().next().unwrap_or_default(),
-                TITLE_CHARS,
-            );
+            stored.chat.title = title(&self.content);
         }
         stored.write(&mut commit, Some(Event::Prompted(prompt)));
         match ticket.at.version {

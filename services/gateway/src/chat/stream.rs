@@ -118,13 +118,16 @@ impl Gateway {
             None => String::new(),
         };
         let inbox = pb::RefVersion { name: stored.name(), version: stored.state.version };
-        let request = pb::BtwRequest {
+        let mut request = pb::BtwRequest {
             request_id: asked.request_id,
             text: asked.text,
             kind: asked.kind,
             turn: Some(self.turn_request(&stored, prompt, inbox).await?),
             has_owner: self.is_busy(&stored).await?,
         };
+        if stored.chat.imported.is_some() {
+            self.answer_from_transcript(&stored, &mut request)?;
+        }
         Ok(self.btw(request).await?.boxed())
     }
 }

@@ -1,15 +1,13 @@
 //! Takes the messages that wait for an agent, and words them for its model.
 //!
-//! None is acknowledged before the gateway has committed the text, so a crash repeats a message
+//! None is acknowledged before the caller has kept the text, so a crash repeats a message
 //! and never loses one.
 
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use serde_json::json;
-use threadle_client::Mailbox;
-use threadle_proto::{Problem, pb};
-
-use crate::Incoming;
+use threadle_client::{Mailbox, Problem, pb};
 
 /// What one request to the model takes. The rest waits for the next.
 const MESSAGES: u32 = 32;
@@ -21,16 +19,25 @@ const PENDING: Duration = Duration::from_millis(50);
 const HEADING: &str = "Messages from the bus, one a line. They come from the senders named, \
                        and not from the user:";
 
-pub async fn collect(mailbox: Mailbox) -> Result<Option<Incoming>, Problem> {
+pub struct Incoming {
+    /// It joins the session as a user's message, so it must say who it is from.
+    pub text: String,
+    /// Awaited once the text is on disk, and dropped if it never is.
+    pub acknowledge: BoxFuture<'static, ()>,
+}
+
+/// If the mailbox is empty, it waits this long for a message.
+pub async fn collect(mailbox: &Mailbox, patience: Duration) -> Result<Option<Incoming>, Problem> {
     let pb::Mailbox { depth, pending, .. } = mailbox.counts().await?;
-    if depth == 0 {
+    if depth == 0 && patience.is_zero() {
         return Ok(None);
     }
     let mut subscription = mailbox.subscribe(&[], MESSAGES).await?;
     subscription.wind_down();
     let (mut text, mut taken) = (HEADING.to_owned(), Vec::new());
-    for count in 0..depth.min(MESSAGES) {
+    for count in 0..depth.clamp(1, MESSAGES) {
         let wait = if count < depth.saturating_sub(pending) { FREE } else { PENDING };
+        let wait = if count == 0 { wait.max(patience) } else { wait };
         let Ok(delivery) = tokio::time::timeout(wait, subscription.next()).await else { break };
         let pb::Delivery { delivery_id, message, .. } = delivery?;
         let line = line(&message.unwrap_or_default());
