@@ -39,18 +39,12 @@ pub(crate) struct Started {
     pub group: Group,
 }
 
-/// Where the agent's program is. A relative folder on `PATH` is passed over, since it would let
-/// the working directory supply the agent.
+/// Where the agent's program is.
 pub fn find_program(config: &Acp) -> Result<PathBuf, AcpError> {
     let program = &config.command[0];
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let on_path = std::env::split_paths(&path).map(|folder| folder.join(program));
-    let mut places = std::iter::once(PathBuf::from(program)).chain(on_path);
-    places.find(|place| place.is_absolute() && place.is_file()).ok_or_else(|| {
-        AcpError::NotInstalled {
-            program: program.clone(),
-            install: config.known.map(|known| known.install()),
-        }
+    threadle_service::process::find(program).ok_or_else(|| AcpError::NotInstalled {
+        program: program.clone(),
+        install: config.known.map(|known| known.install()),
     })
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 use crate::commands::{
-    agent, btw, bus, chat, plan, question, run, session, step, store, thread, workflow,
+    agent, btw, bus, chat, plan, question, run, session, setup, step, store, thread, workflow,
 };
 
 const AFTER_HELP: &str = "\
@@ -86,6 +86,14 @@ pub enum Command {
     /// Look after the store
     #[command(subcommand)]
     Store(store::Command),
+    /// Write a first workflow and a config file
+    Init(setup::Init),
+    /// Check the config, the stores, and each agent and its key
+    Doctor,
+    /// Print the JSON Schema of a kind of file, for editors
+    Schema(setup::Schema),
+    /// Print a shell's completion script
+    Completions(setup::Completions),
     /// Run every service in this process, for clients and workers
     Serve(threadle_service::ServeOptions),
     /// The detached half of `--background`

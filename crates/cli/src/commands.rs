@@ -4,10 +4,12 @@ pub mod agent;
 pub mod btw;
 pub mod bus;
 pub mod chat;
+pub mod doctor;
 pub mod plan;
 pub mod question;
 pub mod run;
 pub mod session;
+pub mod setup;
 pub mod step;
 pub mod store;
 pub mod thread;
@@ -36,6 +38,10 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<Exit> {
         Command::Agent(command) => command.run(context).await,
         Command::Bus(command) => command.run(context).await,
         Command::Store(command) => command.run(context).await,
+        Command::Init(command) => command.run(context),
+        Command::Doctor => doctor::run(context).await,
+        Command::Schema(command) => command.run(),
+        Command::Completions(command) => command.run(),
         Command::Serve(options) => {
             embed::serve(Config::clone(&context.config), options).await.map(|()| Exit::Done)
         }

@@ -19,7 +19,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use threadle_config::Config;
 
-use crate::args::Cli;
+use crate::args::{Cli, Command};
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::output::Output;
@@ -41,7 +41,13 @@ fn main() -> ExitCode {
 fn run(Cli { globals, command }: Cli) -> anyhow::Result<Exit> {
     let runtime = threadle_service::runtime()?;
     let exit = runtime.block_on(async {
-        let config = Config::load(globals.config.as_deref(), globals.data.as_deref())?;
+        let (file, data) = (globals.config.as_deref(), globals.data.as_deref());
+        let config = match command {
+            Command::Init(_) | Command::Schema(_) | Command::Completions(_) => {
+                Config::unread(file, data)?
+            }
+            _ => Config::load(file, data)?,
+        };
         let context = Context::new(globals, config);
         let exit = commands::run(command, &context).await;
         context.finish().await;

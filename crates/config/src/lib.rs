@@ -88,14 +88,19 @@ impl Config {
     ///
     /// A missing default file is an empty config; a missing named file is an error.
     pub fn load(file: Option<&Path>, data: Option<&Path>) -> Result<Self, ConfigError> {
-        let path = given_or(file, dirs::config_dir(), "threadle/config.toml", "--config")?;
-        let data = given_or(data, dirs::data_dir(), "threadle", "--data")?;
+        let (path, data) = places(file, data)?;
         let text = match std::fs::read_to_string(&path) {
             Ok(text) => text,
             Err(error) if error.kind() == ErrorKind::NotFound && file.is_none() => String::new(),
             Err(cause) => return Err(ConfigError::Unreadable { file: path, cause }),
         };
         Self::parse(&text, &path, data)
+    }
+
+    /// An empty config that knows where its file is, whether that is there and sound or not.
+    pub fn unread(file: Option<&Path>, data: Option<&Path>) -> Result<Self, ConfigError> {
+        let (path, data) = places(file, data)?;
+        Self::parse("", &path, data)
     }
 
     /// Reads `text` as if it were the content of `file`.
@@ -136,6 +141,11 @@ impl Config {
         self.roster.agents()
     }
 
+    /// The default agent and those that are bound to roles, each as often as it is named.
+    pub fn agents_in_use(&self) -> impl Iterator<Item = &str> {
+        self.default_agent.as_deref().into_iter().chain(self.roster.bound())
+    }
+
     /// Names the agent for a role: the one chosen, else the role's binding, else the default.
     pub fn agent_for<'a>(
         &'a self,
@@ -152,6 +162,11 @@ impl Config {
                 choices: self.roster.choices(),
             })
     }
+}
+
+fn places(file: Option<&Path>, data: Option<&Path>) -> Result<(PathBuf, PathBuf), ConfigError> {
+    let file = given_or(file, dirs::config_dir(), "threadle/config.toml", "--config")?;
+    Ok((file, given_or(data, dirs::data_dir(), "threadle", "--data")?))
 }
 
 fn given_or(

@@ -122,6 +122,10 @@ impl Roster {
         self.bindings.get(workflow)?.get(role).map(String::as_str)
     }
 
+    pub fn bound(&self) -> impl Iterator<Item = &str> {
+        self.bindings.values().flat_map(|roles| roles.values().map(String::as_str))
+    }
+
     pub fn agents(&self) -> impl Iterator<Item = (String, &Agent)> {
         let patterns = self.patterns.iter().map(|(pattern, agent)| (pattern.pattern(), &**agent));
         self.named.iter().map(|(name, agent)| (name.clone(), &**agent)).chain(patterns)

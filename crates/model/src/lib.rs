@@ -15,6 +15,7 @@ mod sse;
 mod transport;
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -25,6 +26,8 @@ use draft::Draft;
 pub use error::ModelError;
 pub use transport::http_client;
 use transport::{Endpoint, Transport};
+
+const CHECK_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Request<'a> {
@@ -104,6 +107,24 @@ impl Models {
         outcome.map_err(|error| error.for_display(llm, key.as_deref()))
     }
 
+    /// Checks that the provider answers and takes the key, at no cost in tokens.
+    pub async fn check(&self, llm: &Llm) -> Result<(), ModelError> {
+        let key = transport::key(&llm.provider)?;
+        let listed = async {
+            let endpoint = Endpoint::models(&llm.provider)?;
+            let response = self.transport.send(endpoint, key.as_deref(), None, None).await?;
+            match response.status().as_u16() {
+                // A compatible server need not list its models.
+                200..300 | 404 | 405 => Ok(()),
+                _ => Err(receive::failure(response, false).await),
+            }
+        };
+        let late = || ModelError::transient(format!("no answer came in {CHECK_TIME:?}"));
+        let outcome =
+            tokio::time::timeout(CHECK_TIME, listed).await.unwrap_or_else(|_| Err(late()));
+        outcome.map_err(|error| error.for_display(llm, key.as_deref()))
+    }
+
     async fn exchange(
         &self,
         llm: &Llm,
@@ -122,7 +143,7 @@ impl Models {
                 Api::OpenAi => openai::body(llm, request, schema, endpoint.is_openai()),
                 Api::Anthropic => anthropic::body(llm, request, schema),
             };
-            let response = self.transport.post(endpoint, key, body, patience).await?;
+            let response = self.transport.send(endpoint, key, Some(body), patience).await?;
             let server = response.headers().get("server");
             if api == Api::Anthropic && server.is_some_and(|server| server == "llama.cpp") {
                 self.llama_cpp.lock().insert(llm.provider.base_url.clone());

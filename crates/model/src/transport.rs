@@ -34,6 +34,19 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     pub fn new(provider: &Provider, api: Api) -> Result<Self, ModelError> {
+        let call = match api {
+            Api::OpenAi => "chat/completions",
+            Api::Anthropic => "messages",
+        };
+        Self::of(provider, api, call)
+    }
+
+    /// The list of models, which both APIs have at the same path.
+    pub fn models(provider: &Provider) -> Result<Self, ModelError> {
+        Self::of(provider, provider.api, "models")
+    }
+
+    fn of(provider: &Provider, api: Api, call: &str) -> Result<Self, ModelError> {
         let mut url = Url::parse(&provider.base_url)
             .map_err(|error| ModelError::Permanent(format!("base_url is not valid: {error}")))?;
         let base = url.path().trim_end_matches('/');
@@ -43,10 +56,6 @@ impl Endpoint {
             Api::Anthropic => !base.ends_with("/v1"),
         };
         let version = if lacks_version { "/v1" } else { "" };
-        let call = match api {
-            Api::OpenAi => "chat/completions",
-            Api::Anthropic => "messages",
-        };
         url.set_path(&format!("{base}{version}/{call}"));
         Ok(Self { api, url })
     }
@@ -75,19 +84,22 @@ pub fn http_client(url: &str) -> Result<Client, ModelError> {
 pub(crate) struct Transport([[OnceCell<Client>; 2]; 2]);
 
 impl Transport {
-    /// Returns when the response's headers have come, whatever its status.
-    pub async fn post(
+    /// Posts the body, or with none makes a GET. Returns when the response's headers have come,
+    /// whatever its status.
+    pub async fn send(
         &self,
         endpoint: Endpoint,
         key: Option<&str>,
-        body: Value,
+        body: Option<Value>,
         patience: Option<Duration>,
     ) -> Result<Response, ModelError> {
         let (tls, loopback) = (endpoint.url.scheme() == "https", is_loopback(&endpoint.url));
         let cell = &self.0[usize::from(tls)][usize::from(loopback)];
         let client = cell.get_or_try_init(|| async { client(tls, loopback) }).await?;
-        let mut request = client.post(endpoint.url).json(&body);
-        drop(body);
+        let mut request = match body {
+            Some(body) => client.post(endpoint.url).json(&body),
+            None => client.get(endpoint.url),
+        };
         if endpoint.api == Api::Anthropic {
             request = request.header("anthropic-version", "2023-06-01");
         }

@@ -1,7 +1,7 @@
 //! Starts the operator's programs, so that they see no key and never outlive this process.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -37,6 +37,15 @@ pub fn command(arguments: &[String], pass_env: &[String]) -> Command {
     let mut command = Command::new(program);
     command.args(arguments).env_clear().envs(passed);
     command
+}
+
+/// Where a program is. A relative folder on `PATH` is passed over, since it would let the working
+/// directory supply the program.
+pub fn find(program: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let on_path = std::env::split_paths(&path).map(|folder| folder.join(program));
+    let mut places = std::iter::once(PathBuf::from(program)).chain(on_path);
+    places.find(|place| place.is_absolute() && place.is_file())
 }
 
 /// A process group that is killed when this value is dropped, or this process dies.

@@ -7,6 +7,7 @@ mod ask;
 mod btw;
 mod bus;
 mod chat;
+mod check;
 mod close;
 mod coding;
 mod context;

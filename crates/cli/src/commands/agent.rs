@@ -12,7 +12,7 @@ use crate::output::{Spinner, Table, details, text};
 pub enum Command {
     /// List the built-in and configured agents, and the workers that are connected
     List,
-    /// Start a coding agent, without prompting it, and show what it can do
+    /// Check that an agent can work, without prompting it, and show what a coding agent can do
     Check {
         /// The agent's name
         name: String,
@@ -58,9 +58,12 @@ async fn list(context: &Context) -> anyhow::Result<()> {
 async fn check(context: &Context, name: &str) -> anyhow::Result<()> {
     let client = context.client().await?;
     let spinner = Spinner::new(context.out);
-    spinner.status(&format!("starting {name}"));
+    spinner.status(&format!("checking {name}"));
     let can = client.check_agent(name).await?;
     drop(spinner);
+    if can.permissions.is_empty() {
+        return context.out.result(&can, || format!("{} is ready.", text::line(name)));
+    }
     let either = |holds: bool, yes: &'static str, no: &'static str| if holds { yes } else { no };
     let held_by =
         [either(can.own_tool_limits, "its own limits", ""), either(can.landlock, "Landlock", "")];

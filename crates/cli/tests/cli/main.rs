@@ -4,7 +4,9 @@ mod bus;
 mod chat;
 mod home;
 mod processes;
+mod schemas;
 mod server;
+mod setup;
 mod steps;
 #[cfg(target_os = "linux")]
 mod terminal;

@@ -3,27 +3,13 @@
 use std::sync::Arc;
 
 use threadle_acp::{Access, AcpError, Launch};
-use threadle_config::{Acp, AgentKind};
-use threadle_proto::{Problem, pb};
-use threadle_service::problems;
-use tonic::Code;
+use threadle_config::Acp;
+use threadle_proto::pb;
 
 use crate::Gateway;
 
 impl Gateway {
-    pub async fn check_agent(&self, name: &str) -> Result<pb::CheckAgentResponse, Problem> {
-        let agent =
-            self.host.config.agent(name).map_err(|error| problems::unknown_agent(&error))?;
-        let AgentKind::Acp(config) = &agent.kind else {
-            return Err(problems::invalid(format_args!("{name} is not a coding agent")));
-        };
-        self.try_out(config).await.map_err(|error| {
-            let message = format!("the agent {name} cannot work: {error}");
-            Problem::new(Code::FailedPrecondition, "AGENT_NOT_READY", message)
-        })
-    }
-
-    async fn try_out(&self, config: &Arc<Acp>) -> Result<pb::CheckAgentResponse, AcpError> {
+    pub async fn try_out(&self, config: &Arc<Acp>) -> Result<pb::CheckAgentResponse, AcpError> {
         let launch = Launch { config: Arc::clone(config), cwd: "/".into(), access: Access::Work };
         let mut agent = self.coding.side.take(&launch).await?;
         // Most agents notice here that they have no login.
