@@ -7,6 +7,7 @@ use threadle_proto::pb::agent_gateway_client::AgentGatewayClient;
 use threadle_proto::pb::message_bus_client::MessageBusClient;
 use threadle_proto::pb::plan_service_client::PlanServiceClient;
 use threadle_proto::pb::session_service_client::SessionServiceClient;
+use threadle_proto::pb::status_service_client::StatusServiceClient;
 use threadle_proto::pb::step_service_client::StepServiceClient;
 use threadle_proto::pb::thread_service_client::ThreadServiceClient;
 use threadle_proto::{MAX_MESSAGE_BYTES, Problem};
@@ -70,6 +71,12 @@ impl Client {
     /// The generated client, which neither retries nor fills in request ids.
     pub fn session_service(&self) -> SessionServiceClient<Transport> {
         SessionServiceClient::new(self.transport.clone())
+            .max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    /// The generated client, which neither retries nor fills in request ids.
+    pub fn status_service(&self) -> StatusServiceClient<Transport> {
+        StatusServiceClient::new(self.transport.clone())
             .max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 

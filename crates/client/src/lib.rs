@@ -30,6 +30,7 @@ mod mux;
 mod plans;
 mod reads;
 mod sessions;
+mod status;
 mod threads;
 mod transport;
 mod worker;

@@ -17,6 +17,7 @@ mod retry;
 mod roster;
 mod server;
 mod session;
+mod status;
 mod table;
 mod token;
 mod tools;
@@ -39,6 +40,7 @@ pub use roster::REHEARSAL;
 use roster::Roster;
 pub use server::{Server, Services, Store, Telemetry, Tls};
 pub use session::{Btw, Session};
+pub use status::{OVERSEE, STEER, Status};
 use table::{Source, Table};
 pub use token::{Scope, Token};
 pub use tools::{Grant, Selection, Tools};
@@ -53,6 +55,7 @@ const SECTIONS: &[&str] = &[
     "limits",
     "session",
     "btw",
+    "status",
     "server",
     "services",
     "store",
@@ -72,6 +75,7 @@ pub struct Config {
     pub limits: Limits,
     pub session: Session,
     pub btw: Btw,
+    pub status: Status,
     pub acp: AcpLimits,
     pub server: Server,
     pub services: Services,
@@ -117,6 +121,7 @@ impl Config {
             limits,
             session: Session::read(root.table("session")?)?,
             btw: Btw::read(root.table("btw")?)?,
+            status: Status::read(root.table("status")?, &roster)?,
             acp: AcpLimits::read(root.table("acp")?)?,
             server: Server::read(root.table("server")?)?,
             services: Services::read(root.table("services")?)?,

@@ -106,6 +106,11 @@ impl Grant {
 }
 
 impl Selection {
+    /// Every tool of one grant.
+    pub(crate) fn whole(grant: &str) -> Self {
+        Self(vec![(grant.to_owned(), None)])
+    }
+
     /// Whether it holds the tool that `grant` calls `tool`.
     pub fn covers(&self, grant: &str, tool: &str) -> bool {
         self.0.iter().any(|(it, only)| it == grant && only.as_ref().is_none_or(|only| only == tool))

@@ -1,6 +1,8 @@
 //! A chat's ref, and the entries of its event log. Its inbox holds a thread's kinds of mail.
 
+use crate::canonical::Blob;
 use crate::human::{Exchange, Note, Question};
+use crate::status::Facts;
 use crate::thread::Request;
 use crate::{Millis, ObjectId, SessionId, Usage, canonical};
 
@@ -41,6 +43,11 @@ canonical! {
         pub has_replied: bool,
         /// Its turns were read from a log, and it takes none of its own.
         pub imported: Option<Imported>,
+        pub facts: Facts,
+        /// Why its last turn failed, if it did.
+        pub error: String,
+        /// It supervises the project of its facts, or every project if that is empty.
+        pub is_supervisor: bool,
     }
 }
 
@@ -115,6 +122,8 @@ canonical! {
         StateChanged(State) = 2,
         Question(Box<Question>) = 3,
         Btw(Box<Exchange>) = 4,
+        /// A `Reminder` of status.proto.
+        Reminder(Blob) = 5,
     }
 }
 

@@ -112,6 +112,11 @@ impl TurnId {
     pub fn work_prefix(scope: &str) -> String {
         format!("work/{scope}/")
     }
+
+    /// How the refs that hold a message's or a question's place in line are named.
+    pub fn ticket_prefix(scope: &str) -> String {
+        format!("ticket/{scope}/")
+    }
 }
 
 impl ObjectId {

@@ -11,6 +11,7 @@ mod message;
 mod object;
 mod quote;
 mod session;
+pub mod status;
 mod step;
 pub mod thread;
 

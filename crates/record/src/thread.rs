@@ -1,6 +1,7 @@
 //! A thread's ref: the one mutable record of a thread, and the entries of its logs.
 
 use crate::human::{A_HUMAN, Exchange, Note, Question};
+use crate::status::Facts;
 use crate::{Millis, ObjectId, PlanId, ThreadId, Usage, canonical};
 
 canonical! {
@@ -44,6 +45,7 @@ canonical! {
         pub plan: Option<PlanId>,
         /// How its coding agents' requests for permission are answered, if not as configured.
         pub permissions: String,
+        pub facts: Facts,
     }
 }
 

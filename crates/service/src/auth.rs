@@ -72,6 +72,8 @@ fn scopes_for(service: &str, method: &str) -> &'static [Scope] {
         // Which of the two it takes depends on the question.
         ("SessionService", "AnswerQuestion") => &[Scope::Operate, Scope::Approve],
         ("ThreadService" | "SessionService" | "PlanService", _) => &[Scope::Operate],
+        ("StatusService", _) if reads.iter().any(|verb| method.starts_with(verb)) => &[Scope::Read],
+        ("StatusService", _) => &[Scope::Operate],
         ("AgentGateway", "CheckAgent") => &[Scope::Operate],
         ("AgentGateway", "Work") => &[Scope::Worker],
         ("MessageBus", "ListMailboxes" | "ListDeadLetters") => &[Scope::Read],

@@ -48,7 +48,8 @@ impl Gateway {
         let step =
             lookup::object_id(&asked.tip)?.ok_or_else(|| problems::invalid("no step was given"))?;
         let (agent, method) = self.answerer(&asked).await?;
-        let fork_name = format!("{}{step}/{agent}", fork_prefix(&asked.scope));
+        let fork = if asked.fork.is_empty() { step.to_string() } else { asked.fork.clone() };
+        let fork_name = format!("{}{fork}/{agent}", fork_prefix(&asked.scope));
         let ticket = match self.join_line(&asked.scope, &fork_name, &request).await? {
             Joined::InLine(ticket) => ticket,
             Joined::Done(answer) => {
@@ -148,7 +149,11 @@ impl Gateway {
         commit.write(&question.fork_name, version, &fork);
         let answer = match outcome.kind {
             Some(Kind::Replied(replied)) => Ok(pb::Answer {
-                answer: replied.body,
+                answer: if replied.output_json.is_empty() {
+                    replied.body
+                } else {
+                    replied.output_json
+                },
                 agent: question.agent.clone(),
                 method: method.into(),
                 session_id: fork.session.to_string(),
@@ -193,11 +198,14 @@ fn failed(message: impl std::fmt::Display) -> Problem {
 fn turn_request(question: &Question, fork: &Fork, ticket: &Ticket) -> pb::TurnRequest {
     let asked = &question.asked;
     let tip = fork.tip.unwrap_or(question.step);
-    let prompt = format!(
-        "This is a question about your reply above, not a new task. Answer it in plain text, \
-         with no frontmatter, and change nothing.\n\n{}",
-        asked.question
-    );
+    let prompt = match asked.schema_json.is_empty() {
+        true => format!(
+            "This is a question about your reply above, not a new task. Answer it in plain text, \
+             with no frontmatter, and change nothing.\n\n{}",
+            asked.question
+        ),
+        false => asked.question.clone(),
+    };
     let branches = fork.tip.is_none() && question.method == pb::AnswerMethod::Fork;
     let turn_id =
         TurnId::derive(&[b"question", &fork.session.0, &tip.0, question.request.id.as_bytes()]);
@@ -215,6 +223,7 @@ fn turn_request(question: &Question, fork: &Fork, ticket: &Ticket) -> pb::TurnRe
         instructions: asked.instructions.clone(),
         task: asked.task.clone(),
         prompt,
+        schema_json: asked.schema_json.clone(),
         cwd: asked.cwd.clone(),
         context: asked.context.clone(),
         resumed: true,

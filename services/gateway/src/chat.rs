@@ -161,6 +161,7 @@ impl Gateway {
             forked_from: chat.forked_from.map(|id| id.to_string()).unwrap_or_default(),
             cursor: stored.state.events,
             imported: chat.imported.clone().map(import::shown),
+            supervises: chat.is_supervisor.then(|| chat.facts.project.clone()),
         })
     }
 
@@ -193,6 +194,8 @@ impl Gateway {
             cwd: chat.cwd.clone(),
             context: Some(pb::TurnContext { role_turns: chat.turns, ..Default::default() }),
             requester: chat.current.as_ref().map(|it| it.request.id.clone()).unwrap_or_default(),
+            duty: if chat.is_supervisor { pb::Duty::Supervise } else { pb::Duty::Unspecified }
+                .into(),
             notes: chat.notes.iter().map(wire::note).collect(),
             traceparent: telemetry::traceparent(),
             ..Default::default()

@@ -8,7 +8,9 @@ use futures::TryStreamExt;
 use threadle_config::AgentKind;
 use threadle_proto::pb;
 use threadle_proto::pb::{ask_response, run_turn_response};
+use threadle_record::chat::Chat;
 use threadle_service::auth::Caller;
+use threadle_service::ledger::decode;
 use threadle_service::{Replies, replies, telemetry};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -124,6 +126,17 @@ impl pb::agent_gateway_server::AgentGateway for Service {
     async fn btw(&self, request: Request<pb::BtwRequest>) -> Answer<Self::BtwStream> {
         let updates = self.0.btw(request.into_inner()).await?;
         Ok(replies(updates.map_ok(|update| pb::BtwResponse { update: Some(update) })))
+    }
+
+    async fn create_chat(
+        &self,
+        request: Request<pb::CreateChatRequest>,
+    ) -> Answer<pb::CreateChatResponse> {
+        let pb::CreateChatRequest { session, maker, title, supervisor } = request.into_inner();
+        let begun =
+            Chat { maker: decode(&maker)?, title, is_supervisor: supervisor, ..Chat::default() };
+        let stored = self.0.create_chat(session.unwrap_or_default(), begun).await?;
+        Ok(Response::new(pb::CreateChatResponse { session_id: stored.chat.id.to_string() }))
     }
 
     async fn close_sessions(

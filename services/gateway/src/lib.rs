@@ -12,6 +12,7 @@ mod close;
 mod coding;
 mod context;
 mod conversation;
+mod duty;
 mod extension;
 mod grpc;
 mod history;

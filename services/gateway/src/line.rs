@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use threadle_proto::{Problem, pb};
-use threadle_record::canonical;
 use threadle_record::canonical::Blob;
 use threadle_record::thread::{Mail, Request};
+use threadle_record::{TurnId, canonical};
 use threadle_service::ledger::decode;
 use threadle_service::{Commit, problems};
 
@@ -38,7 +38,7 @@ pub enum Joined {
 }
 
 pub fn ticket_prefix(scope: &str) -> String {
-    format!("ticket/{scope}/")
+    TurnId::ticket_prefix(scope)
 }
 
 impl Gateway {

@@ -9,10 +9,10 @@ use threadle_proto::{Problem, pb};
 use threadle_record::{ObjectId, TurnId};
 use threadle_service::{Commit, lookup, problems};
 
-use crate::Gateway;
 use crate::adapter::Adapter;
 use crate::live::Live;
 use crate::outcome::{self, Fault, Transcript};
+use crate::{Gateway, duty};
 
 /// A request whose agent and hashes have been looked up.
 pub struct Turn {
@@ -29,8 +29,10 @@ pub fn work_name(scope: &str, work_id: &str) -> String {
 impl Turn {
     pub fn new(gateway: &Gateway, request: pb::TurnRequest) -> Result<Self, Problem> {
         let config = &gateway.host.config;
+        let agent =
+            config.agent(&request.agent).map_err(|error| problems::unknown_agent(&error))?;
         Ok(Self {
-            agent: config.agent(&request.agent).map_err(|error| problems::unknown_agent(&error))?,
+            agent: duty::equip(config, agent, request.duty()),
             tip: lookup::object_id(&request.tip)?,
             task: lookup::object_id(&request.task)?,
             request,

@@ -41,6 +41,7 @@ impl Threads {
             task: place.origin.task.0.to_vec(),
             cwd: step.cwd,
             context: Some(context),
+            ..Default::default()
         };
         let responses = self.gateway.clone().ask(request).await?.into_inner();
         Ok(responses.map_err(Problem::from).map_ok(|response| pb::AskStepResponse {

@@ -110,7 +110,8 @@ impl Threads {
         let mut place = Place::new(pinned, origin);
         let blank =
             blank(request, change.commit.object(&Object::Origin(origin)), &place, &new.prompt);
-        let mut thread = Thread { agent: new.agent, cwd, labels, ..blank };
+        let facts = threadle_status::facts(&new.project, &cwd).map_err(problems::invalid)?;
+        let mut thread = Thread { agent: new.agent, cwd, labels, facts, ..blank };
         self.set_permissions(&mut thread, &new.permissions)?;
         thread.next_role = place.next_role(&thread)?;
         place.task = Some(new.prompt);
@@ -188,6 +189,7 @@ impl Threads {
             cwd,
             agent: maker.agent,
             labels: maker.labels,
+            facts: maker.facts,
             ..blank(request, step.origin, &place, &maker.title)
         };
         thread.next_role = place.next_role(&thread)?;

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use threadle_config::Llm;
 use threadle_model::{Completion, Delta, ModelError, Request, Stop};
+use threadle_proto::pb::Duty;
 use threadle_proto::pb::activity::Kind;
 use threadle_record::{Message, Part};
 use threadle_tools::Spec;
@@ -75,7 +76,9 @@ async fn complete(
     live: &Live,
 ) -> Result<Completion, Fault> {
     let system = system_prompt(context.llm, attempt.turn);
-    let mut json_schema = attempt.repair.and(attempt.schema).map(|schema| schema.for_provider());
+    // A repair brings nothing but fields, and neither does upkeep.
+    let only_fields = attempt.repair.is_some() || attempt.turn.request.duty() == Duty::Upkeep;
+    let mut json_schema = attempt.schema.filter(|_| only_fields).map(|it| it.for_provider());
     let mut show = |delta: Delta<'_>| match delta {
         Delta::Text(text) => live.show(Kind::Text(text.to_owned())),
         Delta::Reasoning(text) => live.show(Kind::Reasoning(text.to_owned())),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use threadle_proto::{Problem, pb};
 use threadle_record::chat::{Chat, Rights, State, TurnEntry};
+use threadle_record::status::Facts;
 use threadle_record::thread::Request;
 use threadle_record::{Message, Object, SessionId, Speaker, Turn};
 use threadle_service::{Commit, Workspace, lookup, now, problems};
@@ -16,10 +17,11 @@ const MAX_METADATA: usize = 32;
 const MAX_ENTRY_BYTES: usize = 4096;
 
 impl Gateway {
-    pub(super) async fn create_chat(
+    /// `begun` has what no request can choose: the maker, a title, and whether it supervises.
+    pub async fn create_chat(
         &self,
         asked: pb::CreateSessionRequest,
-        maker: Option<Rights>,
+        begun: Chat,
     ) -> Result<Stored, Problem> {
         let (request, config) =
             (lookup::request(&asked.request_id, "CreateSession", &asked)?, &self.host.config);
@@ -37,11 +39,17 @@ impl Gateway {
         let ttl = asked.ttl.map_or(Ok(config.session.ttl), Duration::try_from);
         let ttl = ttl.map_err(|_| problems::invalid("the ttl is negative"))?;
         let workspace = Workspace::new(&self.host).map_err(problems::internal)?;
-        let mut commit = Commit::default();
+        let (cwd, mut commit) = (workspace.thread_directory(&asked.cwd)?, Commit::default());
         let mut chat = Chat {
             agent: self.chat_agent(&asked.agent)?,
             metadata: asked.metadata.into_iter().collect(),
-            cwd: workspace.thread_directory(&asked.cwd)?,
+            facts: match begun.is_supervisor {
+                true => Facts { project: asked.project, ..Facts::default() },
+                false => threadle_status::facts(&asked.project, &cwd).map_err(problems::invalid)?,
+            },
+            cwd,
+            title: begun.title,
+            is_supervisor: begun.is_supervisor,
             instructions: (!asked.instructions.is_empty())
                 .then(|| commit.object(&Object::Text(asked.instructions))),
             expires_at: (!ttl.is_zero()).then(|| {
@@ -49,7 +57,7 @@ impl Gateway {
                     .saturating_add(ttl.as_millis().try_into().unwrap_or(u64::MAX))
                     .min(life::LATEST)
             }),
-            ..new_chat(&request, maker)
+            ..new_chat(&request, begun.maker)
         };
         if !asked.seed.is_empty() {
             let bytes = asked.seed.iter().map(|message| message.content.len()).sum();
@@ -118,6 +126,8 @@ impl Gateway {
                 ancestors,
                 forked_from: Some(source.id),
                 dependent,
+                facts: source.facts,
+                is_supervisor: source.is_supervisor,
                 ..new_chat(&request, maker.clone())
             };
             if let Some(stored) = self.store_new(fork, commit).await? {

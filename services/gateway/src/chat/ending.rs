@@ -107,6 +107,11 @@ impl Gateway {
         }
         let (chat, mut commit) = (&mut stored.chat, Commit::default());
         chat.messages += messages.len() as u64;
+        threadle_status::note_calls(&mut chat.facts, &chat.cwd, &messages);
+        chat.error = match ending {
+            Ending::Failed(error) => threadle_status::line(error, &chat.cwd),
+            Ending::Replied | Ending::Interrupted => String::new(),
+        };
         let turn = Object::Turn(Turn {
             parent: chat.tip,
             agent: chat.agent.clone(),

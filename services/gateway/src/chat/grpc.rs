@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 use threadle_proto::{Problem, pb};
-use threadle_record::chat::{Rights, State};
+use threadle_record::chat::{Chat, Rights, State};
 use threadle_service::auth::Caller;
 use threadle_service::{Replies, problems, replies, wire};
 use tonic::{Code, Request, Response, Status, Streaming};
@@ -30,8 +30,8 @@ impl pb::session_service_server::SessionService for Service {
         &self,
         request: Request<pb::CreateSessionRequest>,
     ) -> Answer<pb::CreateSessionResponse> {
-        let maker = maker(&request);
-        let stored = self.0.create_chat(request.into_inner(), maker).await?;
+        let begun = Chat { maker: maker(&request), ..Chat::default() };
+        let stored = self.0.create_chat(request.into_inner(), begun).await?;
         Ok(Response::new(pb::CreateSessionResponse {
             session: Some(self.0.session(&stored).await?),
         }))

@@ -2,7 +2,7 @@
 
 use threadle_proto::{Problem, pb};
 use threadle_record::chat::{Chat, Prompt, State};
-use threadle_record::{Message, SessionId, SessionTurn, Speaker, Usage};
+use threadle_record::{Message, SessionId, SessionTurn, Speaker, Usage, status};
 use threadle_service::{lookup, now, wire};
 
 use super::{LABEL, Stored, state};
@@ -37,6 +37,7 @@ pub fn labels(chat: &Chat) -> pb::Labels {
             .filter(|_| chat.dependent && chat.state != State::Closed)
             .map(dependent_label),
     );
+    labels.extend(chat.is_supervisor.then(|| status::supervisor_label(&chat.facts.project)));
     pb::Labels { labels }
 }
 

@@ -11,7 +11,7 @@ use threadle_proto::pb::session_event::Kind;
 use threadle_proto::{Problem, pb};
 use threadle_record::chat::{Event, State};
 use threadle_service::ledger::decode;
-use threadle_service::{wire, with_heartbeats};
+use threadle_service::{problems, wire, with_heartbeats};
 
 use super::feed::{Reader, Room};
 use super::{Stored, list, state};
@@ -142,6 +142,9 @@ impl Gateway {
             Event::StateChanged(new) => Kind::State(state(new).into()),
             Event::Question(question) => Kind::Question(wire::question(*question)),
             Event::Btw(exchange) => Kind::Btw(wire::exchange(*exchange)),
+            Event::Reminder(encoded) => {
+                Kind::Reminder(pb::Reminder::decode(&*encoded.0).map_err(problems::damaged)?)
+            }
         })
     }
 }

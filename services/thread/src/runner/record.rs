@@ -57,6 +57,8 @@ impl Runner {
         };
         step.quote_progress();
         step.messages.extend(said(&outcome)?);
+        let thread = &mut self.stored.thread;
+        threadle_status::note_calls(&mut thread.facts, &thread.cwd, &step.messages);
         let object = Object::Step(Box::new(step));
         let id = heavy(bytes, || change.commit.object(&object));
         let Object::Step(step) = object else { unreachable!("it was made a step above") };

@@ -1,0 +1,71 @@
+//! Makes an agent's text fit for a status document: one line, with no code, diffs, keys or
+//! absolute paths. Keys are known by their shape, or by the name that they follow.
+
+mod keys;
+mod paths;
+
+const LINE_CHARS: usize = 300;
+/// How much more than is wanted gets read, since code and diffs are left out.
+const READ_AHEAD: usize = 32;
+
+const DIFF_OPENINGS: [&str; 7] =
+    ["diff --git ", "--- a/", "--- /", "+++ ", "@@ ", "*** Begin Patch", "*** Update File"];
+
+/// A field of a document. Paths inside `root` become relative to it.
+pub fn line(text: &str, root: &str) -> String {
+    scrubbed(text, root, LINE_CHARS)
+}
+
+/// Like [`line`], for any number of characters.
+pub fn scrubbed(text: &str, root: &str, chars: usize) -> String {
+    let start = &text[..text.floor_char_boundary(chars.saturating_mul(READ_AHEAD))];
+    // Half of a key might no longer look like one.
+    let start = match start.rfind(char::is_whitespace) {
+        Some(end) if start.len() < text.len() => &start[..end],
+        _ => start,
+    };
+    let prose = prose(start).replace(|it: char| it.is_control() || it == '\u{feff}', " ");
+    clipped(&keys::without(&paths::relative(&prose, root), chars), chars)
+}
+
+/// At most `chars` characters, the last of which marks a cut.
+pub fn clipped(text: &str, chars: usize) -> String {
+    let mut ends = text.char_indices().skip(chars.saturating_sub(1));
+    match (ends.next(), ends.next()) {
+        (Some((end, _)), Some(_)) => format!("{}…", text[..end].trim_end()),
+        _ => text.to_owned(),
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Block {
+    Prose,
+    Code,
+    Diff,
+    Pem,
+}
+
+/// The lines that are outside fenced code, diffs and PEM blocks.
+fn prose(text: &str) -> String {
+    let (mut kept, mut block) = (String::new(), Block::Prose);
+    for row in text.lines() {
+        let is_fence = row.trim_start().starts_with("```") && row.matches("```").count() == 1;
+        let goes_on_diff = row.is_empty()
+            || row.starts_with(['+', '-', ' ', '@', '\\', '*'])
+            || ["index ", "new file", "deleted file"].iter().any(|it| row.starts_with(it));
+        block = match block {
+            Block::Code if is_fence => Block::Prose,
+            Block::Pem if row.contains("-----END") => Block::Prose,
+            Block::Code | Block::Pem => block,
+            Block::Diff if goes_on_diff => block,
+            _ if is_fence => Block::Code,
+            _ if DIFF_OPENINGS.iter().any(|it| row.trim_start().starts_with(it)) => Block::Diff,
+            _ => {
+                let (before, pem) = row.split_once("-----BEGIN").unwrap_or((row, "-----END"));
+                kept.extend([before, " "]);
+                if pem.contains("-----END") { Block::Prose } else { Block::Pem }
+            }
+        };
+    }
+    kept
+}
