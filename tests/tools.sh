@@ -129,11 +129,11 @@ install_redis() {
     export THREADLE_TEST_REDIS_7 THREADLE_TEST_REDIS_8 THREADLE_TEST_VALKEY
 }
 
-# Sets THREADLE_BIN, unless it names a server already.
+# Sets THREADLE_BIN, unless it names a server already. `threadle-console` lies beside it.
 build_server() {
     [[ -z ${THREADLE_BIN:-} ]] || return 0
     need "$CARGO" "to build the server"
-    "$CARGO" build -p threadle --locked
+    "$CARGO" build -p threadle -p threadle-console --locked
     export THREADLE_BIN=$built_server
 }
 
@@ -174,18 +174,35 @@ build_typescript() {
 }
 
 # unpack_debian FOLDER WHAT PACKAGE…: unpacks Debian's packages into a folder, which needs no root.
+# With AND_MISSING=yes it also unpacks what they depend on and this machine lacks.
 unpack_debian() {
-    local apt=(apt-get -o "Dir::State::Lists=$1/lists" -o "Dir::Cache=$1/lists") package
+    local apt=(apt-get -o "Dir::State::Lists=$1/lists" -o "Dir::Cache=$1/lists") missing=() package
     need apt-get "to fetch Debian's packages of $2"
     rm -rf "$1"
     mkdir -p "$1/lists/partial"
     attempt "list Debian's packages" "${apt[@]}" update
-    attempt "download Debian's packages of $2" env -C "$1" "${apt[@]}" download "${@:3}"
+    [[ -z ${AND_MISSING:-} ]] || mapfile -t missing < <(
+        "${apt[@]}" install --simulate --no-install-recommends "${@:3}" | awk '/^Inst /{print $2}'
+    )
+    attempt "download Debian's packages of $2" env -C "$1" "${apt[@]}" download "${@:3}" "${missing[@]}"
     for package in "$1"/*.deb; do
         attempt "unpack ${package##*/}" dpkg-deb --extract "$package" "$1"
     done
     rm -rf "$1/lists" "$1"/*.deb
     touch "$1/installed"
+}
+
+# Puts Debian's Chromium on PATH, unless one is there.
+use_chromium() {
+    command -v chromium >/dev/null && return
+    local debian=$cache/chromium-debian
+    [[ -e $debian/installed ]] || AND_MISSING=yes unpack_debian "$debian" Chromium chromium
+    local libraries=("$debian"/usr/lib/*-linux-*{,/pulseaudio} "$debian/usr/lib/chromium")
+    mkdir -p "$own/chromium"
+    printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' \
+        "$(IFS=: && echo "${libraries[*]}")" "$debian/usr/lib/chromium/chromium" >"$own/chromium/chromium"
+    chmod +x "$own/chromium/chromium"
+    PATH=$own/chromium:$PATH
 }
 
 # Builds examples/go into THREADLE_TEST_GO_BIN, and leaves `go` able to find example.com/threadle.

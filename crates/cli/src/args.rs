@@ -94,8 +94,13 @@ pub enum Command {
     Schema(setup::Schema),
     /// Print a shell's completion script
     Completions(setup::Completions),
-    /// Run every service in this process, for clients and workers
-    Serve(threadle_service::ServeOptions),
+    /// Run every service in this process, for clients, workers and the web console
+    Serve {
+        #[command(flatten)]
+        grpc: threadle_service::ServeOptions,
+        #[command(flatten)]
+        http: threadle_console::HttpOptions,
+    },
     /// The detached half of `--background`
     #[command(hide = true, name = crate::drive::background::COMMAND)]
     Background,

@@ -42,8 +42,8 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<Exit> {
         Command::Doctor => doctor::run(context).await,
         Command::Schema(command) => command.run(),
         Command::Completions(command) => command.run(),
-        Command::Serve(options) => {
-            embed::serve(Config::clone(&context.config), options).await.map(|()| Exit::Done)
+        Command::Serve { grpc, http } => {
+            embed::serve(Config::clone(&context.config), grpc, http).await.map(|()| Exit::Done)
         }
         Command::Background => crate::drive::background::serve_parent(context).await,
     }

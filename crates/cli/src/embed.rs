@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustix::process::{Signal, getpid, kill_process};
 use threadle_bus::Bus;
 use threadle_config::Config;
+use threadle_console::{HttpOptions, Listener};
 use threadle_service::telemetry::Telemetry;
 use threadle_service::{Host, Mode, Router, ServeOptions, Transport};
 use threadle_step::Sqlite;
@@ -54,16 +55,18 @@ impl Embedded {
     }
 }
 
-pub async fn serve(config: Config, options: ServeOptions) -> anyhow::Result<()> {
+pub async fn serve(config: Config, options: ServeOptions, http: HttpOptions) -> anyhow::Result<()> {
     let address =
         options.listen.or(config.server.listen).unwrap_or(SocketAddr::from(DEFAULT_ADDRESS));
+    let console = Listener::bind_beside_services(&config, &http)?;
     let (host, mut opened) = (Host::new(Arc::new(config), Mode::Server), None);
     let start = async |host: &Host| {
         let (router, store) = wire(host)?;
         opened = Some(store);
         Ok(router)
     };
-    let served = threadle_service::serve(NAME, &host, address, start).await;
+    let then = |services| console.serve(&host, services, &address.to_string());
+    let served = threadle_service::serve(NAME, &host, address, start, then).await;
     opened.inspect(|store| store.close());
     served
 }

@@ -7,6 +7,7 @@
 mod acp;
 mod agent;
 mod bus;
+mod console;
 mod error;
 mod guarded;
 mod limits;
@@ -30,6 +31,7 @@ use std::sync::Arc;
 pub use acp::{Acp, AcpLimits, KnownAgent, Permissions};
 pub use agent::{Agent, AgentKind, Command, Llm};
 pub use bus::{Bus, Redis};
+pub use console::Console;
 pub use error::{AgentError, ConfigError};
 pub use limits::Limits;
 pub use mcp::{McpServer, McpTransport};
@@ -57,6 +59,7 @@ const SECTIONS: &[&str] = &[
     "btw",
     "status",
     "server",
+    "console",
     "services",
     "store",
     "bus",
@@ -78,6 +81,7 @@ pub struct Config {
     pub status: Status,
     pub acp: AcpLimits,
     pub server: Server,
+    pub console: Console,
     pub services: Services,
     pub store: Store,
     pub bus: Bus,
@@ -124,6 +128,7 @@ impl Config {
             status: Status::read(root.table("status")?, &roster)?,
             acp: AcpLimits::read(root.table("acp")?)?,
             server: Server::read(root.table("server")?)?,
+            console: Console::read(root.table("console")?)?,
             services: Services::read(root.table("services")?)?,
             store: Store::read(root.table("store")?)?,
             bus: Bus::read(root.table("bus")?)?,

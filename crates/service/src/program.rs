@@ -70,11 +70,16 @@ pub fn run_program(
         let address = arguments.serve.listen.unwrap_or(([127, 0, 0, 1], port).into());
         let host = Host::new(Arc::new(config), Mode::Server);
         let runtime = runtime()?;
-        let served = runtime.block_on(serve(name, &host, address, start));
+        let served = runtime.block_on(serve(name, &host, address, start, drop));
         runtime.shutdown_background();
         served
     };
-    let Err(error) = run() else { return ExitCode::SUCCESS };
+    exit_code(run())
+}
+
+/// Prints the error that a program ended with, if any, and its hint.
+pub fn exit_code(result: anyhow::Result<()>) -> ExitCode {
+    let Err(error) = result else { return ExitCode::SUCCESS };
     eprintln!("error: {error:#}");
     if let Some(problem) = error.downcast_ref::<Problem>().filter(|it| !it.hint.is_empty()) {
         eprintln!("hint: {}", problem.hint);

@@ -34,12 +34,14 @@ const LINGER: Duration = Duration::from_secs(1);
 /// A peer that has not answered a ping after twice this long loses its streams, and its claims.
 const KEEP_ALIVE: Duration = Duration::from_secs(5);
 
-/// Serves what `start` returns until SIGTERM or SIGINT. Prints the address once it is ready.
+/// Serves what `start` returns until SIGTERM or SIGINT. Prints the address once it is ready,
+/// and gives `then` the services as the network has them, behind the check of tokens.
 pub async fn serve(
     name: &'static str,
     host: &Host,
     address: SocketAddr,
     start: impl AsyncFnOnce(&Host) -> anyhow::Result<Router>,
+    then: impl FnOnce(Transport),
 ) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -66,9 +68,11 @@ pub async fn serve(
     let service = service_fn(move |request| {
         answer(request, transport.clone(), Arc::clone(&tokens), stopped.clone())
     });
+    let guarded = Transport::new(service.clone().map_err(|never| match never {}));
     let serving = server.serve_with_incoming_shutdown(service, incoming, host.stopped.cancelled());
     // Whoever started us may have stopped reading, which is no reason to stop serving.
     let _ = writeln!(std::io::stdout(), "{name} is listening on {address}");
+    then(guarded);
 
     let stopping = async {
         tokio::select! {
@@ -123,14 +127,18 @@ fn builder(config: &Config, address: SocketAddr) -> anyhow::Result<Server> {
         let server = server.tls_config(ServerTlsConfig::new().identity(identity));
         return server.context("cannot use the certificate and key in `[server] tls`");
     }
-    if !address.ip().is_loopback() && !config.server.mesh {
+    check_encrypted(config, address)?;
+    Ok(server)
+}
+
+/// Refuses an address beyond loopback that nothing provides TLS for.
+pub fn check_encrypted(config: &Config, address: SocketAddr) -> Result<(), Problem> {
+    if !address.ip().is_loopback() && config.server.tls.is_none() && !config.server.mesh {
         let message = format!("listening on {address} would send tokens in the clear");
         let hint = "set `[server] tls`, or `[server] mesh = true` if a service mesh provides TLS";
-        return Err(Problem::new(Code::FailedPrecondition, "TLS_NEEDED", message)
-            .hint(hint)
-            .into());
+        return Err(Problem::new(Code::FailedPrecondition, "TLS_NEEDED", message).hint(hint));
     }
-    Ok(server)
+    Ok(())
 }
 
 pub(crate) fn read(path: &Path) -> anyhow::Result<Vec<u8>> {

@@ -1,0 +1,46 @@
+//! Threadle's web console. It owns nothing: every request becomes gRPC calls that carry the
+//! caller's own token, so the services decide what is allowed and any replica can answer.
+
+mod assets;
+mod caller;
+mod error;
+mod guard;
+mod listener;
+mod pages;
+mod sign_in;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::routing::get;
+pub use listener::{HttpOptions, Listener};
+use threadle_service::{Host, Transport};
+
+/// What every handler shares.
+#[derive(Clone)]
+struct Console {
+    host: Host,
+    /// The services, which refuse a call that has no token.
+    services: Transport,
+    link: Arc<sign_in::Link>,
+}
+
+fn routes(console: &Console) -> Router<Console> {
+    // A form spells a byte with up to three.
+    let body_bytes = console.host.config.limits.text_bytes.saturating_mul(3).max(1 << 20);
+    Router::new()
+        .merge(assets::routes())
+        .merge(sign_in::routes())
+        .merge(pages::routes())
+        .fallback(error::no_such_page)
+        .layer(DefaultBodyLimit::max(body_bytes))
+}
+
+fn application(console: Console) -> Router {
+    routes(&console)
+        .layer(axum::middleware::from_fn_with_state(console.clone(), guard::guard))
+        // Outside the guard, since a probe may use any name for the host.
+        .route("/healthz", get(async || "ok\n"))
+        .with_state(console)
+}
