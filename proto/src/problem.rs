@@ -73,7 +73,9 @@ impl From<Status> for Problem {
             return Self::new(status.code(), &info.reason, status.message()).hint(hint);
         }
         // tonic reports a connection that broke mid-call under any of these codes.
-        let broke = matches!(status.code(), Code::Unknown | Code::Internal | Code::Cancelled);
+        let broke = matches!(status.code(), Code::Unknown | Code::Internal | Code::Cancelled)
+            // A server that thaws to find many calls cancelled closes the connection this way.
+            || (status.code() == Code::ResourceExhausted && status.source().is_some());
         let code = if broke { Code::Unavailable } else { status.code() };
         match std::iter::successors(status.source(), |&cause| cause.source()).last() {
             Some(cause) => Self::new(code, "", format_args!("{}: {cause}", status.message())),

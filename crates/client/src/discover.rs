@@ -10,6 +10,7 @@ use threadle_proto::Problem;
 use tonic::Code;
 
 use crate::Endpoint;
+use crate::transport::{host, names};
 
 const DEFAULT_SERVER: &str = "127.0.0.1:7460";
 
@@ -49,10 +50,12 @@ fn read_token(file: &Path) -> Result<Option<String>, Problem> {
     }
 }
 
-fn is_loopback(url: &str) -> bool {
-    let Ok(uri) = url.parse::<http::Uri>() else { return false };
-    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-    host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+fn is_loopback(urls: &str) -> bool {
+    let is_here = |host: &str| {
+        host.eq_ignore_ascii_case("localhost")
+            || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    };
+    names(urls).is_ok_and(|names| names.iter().map(host).all(is_here))
 }
 
 #[cfg(test)]
@@ -67,6 +70,7 @@ mod tests {
         }
         let others = [
             "192.0.2.1:7460",
+            "127.0.0.1:7460,192.0.2.1:7460",
             "http://localhost.test",
             "127.0.0.1.test:1",
             "127.0.0.1:1@a.test",

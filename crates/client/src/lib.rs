@@ -29,6 +29,7 @@ mod events;
 mod mux;
 mod plans;
 mod reads;
+mod replicas;
 mod sessions;
 mod status;
 mod threads;

@@ -1,9 +1,10 @@
 //! Many exchanges on one long-lived stream, which costs a fraction of a call for each.
 //!
-//! The stream is opened on first use and again after it breaks. Nothing here blocks one exchange
-//! on another, so callers bound their own requests in flight.
+//! The stream is opened on first use and again after it breaks. Where there are several replicas,
+//! each gets a stream, and they take new exchanges in turn. Nothing here blocks one exchange on
+//! another, so callers bound their own requests in flight.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
@@ -12,7 +13,9 @@ use threadle_proto::{Problem, pb};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_util::sync::CancellationToken;
-use tonic::{Code, Response, Status, Streaming};
+use tonic::{Code, Request, Response, Status, Streaming};
+
+use crate::replicas::{Replica, ReplicaId, Replicas};
 
 /// A response that says which request it answers.
 pub trait Tagged: Send + 'static {
@@ -38,7 +41,10 @@ impl Tagged for pb::PipelineResponse {
 }
 
 type Opening<Res> = BoxFuture<'static, Result<Response<Streaming<Res>>, Status>>;
-type Open<Req, Res> = dyn Fn(UnboundedReceiverStream<Req>) -> Opening<Res> + Send + Sync;
+type Outgoing<Req> = Request<UnboundedReceiverStream<Req>>;
+type Open<Req, Res> = dyn Fn(Outgoing<Req>) -> Opening<Res> + Send + Sync;
+/// Where a stream goes. `None` leaves that to the transport.
+type Lane = Option<ReplicaId>;
 
 pub struct Mux<Req, Res> {
     /// Ends the stream.
@@ -48,11 +54,15 @@ pub struct Mux<Req, Res> {
 }
 
 struct State<Req, Res> {
-    requests: Option<mpsc::UnboundedSender<Req>>,
-    /// Boxed, because a channel sets aside room for 32 items at once.
-    pending: HashMap<u64, mpsc::UnboundedSender<Box<Result<Res, Problem>>>>,
+    /// Known from the first response, if the transport has replicas.
+    replicas: Option<Arc<Replicas>>,
+    streams: BTreeMap<Lane, mpsc::UnboundedSender<Req>>,
+    pending: HashMap<u64, (Lane, Responses<Res>)>,
     last_tag: u64,
 }
+
+/// Boxed, because a channel sets aside room for 32 items at once.
+type Responses<Res> = mpsc::UnboundedSender<Box<Result<Res, Problem>>>;
 
 pub struct Exchange<Req, Res> {
     pub tag: u64,
@@ -65,9 +75,14 @@ impl<Req: Send + 'static, Res: Tagged> Mux<Req, Res> {
     /// The stream ends when `stopped` is cancelled, or this is dropped.
     pub fn new(
         stopped: &CancellationToken,
-        open: impl Fn(UnboundedReceiverStream<Req>) -> Opening<Res> + Send + Sync + 'static,
+        open: impl Fn(Outgoing<Req>) -> Opening<Res> + Send + Sync + 'static,
     ) -> Self {
-        let state = State { requests: None, pending: HashMap::new(), last_tag: 0 };
+        let state = State {
+            replicas: None,
+            streams: BTreeMap::new(),
+            pending: HashMap::new(),
+            last_tag: 0,
+        };
         Self {
             closed: stopped.child_token(),
             open: Box::new(open),
@@ -81,20 +96,27 @@ impl<Req: Send + 'static, Res: Tagged> Mux<Req, Res> {
         let mut state = self.state.lock();
         state.last_tag += 1;
         let tag = state.last_tag;
-        state.pending.insert(tag, sender);
-        let requests = state.requests.get_or_insert_with(|| self.connect()).clone();
+        let replica = state.replicas.as_ref().and_then(|replicas| replicas.next());
+        let lane = replica.as_ref().map(|replica| replica.id);
+        state.pending.insert(tag, (lane, sender));
+        let requests = state.streams.entry(lane).or_insert_with(|| self.connect(replica)).clone();
         Exchange { tag, requests, responses, state: Arc::clone(&self.state) }
     }
 
-    fn connect(&self) -> mpsc::UnboundedSender<Req> {
+    fn connect(&self, replica: Option<Replica>) -> mpsc::UnboundedSender<Req> {
         let (requests, outgoing) = mpsc::unbounded_channel();
-        let opening = (self.open)(UnboundedReceiverStream::new(outgoing));
+        let mut outgoing = Request::new(UnboundedReceiverStream::new(outgoing));
+        let lane = replica.as_ref().map(|replica| replica.id);
+        if let Some(replica) = replica {
+            outgoing.extensions_mut().insert(replica);
+        }
+        let opening = (self.open)(outgoing);
         let state = Arc::clone(&self.state);
         tokio::spawn(self.closed.clone().run_until_cancelled_owned(async move {
             let problem = dispatch(opening, &state).await.map_or_else(Problem::from, |()| lost());
             let mut state = state.lock();
-            state.requests = None;
-            for (_, exchange) in state.pending.drain() {
+            state.streams.remove(&lane);
+            for (_, (_, exchange)) in state.pending.extract_if(|_, (on, _)| *on == lane) {
                 let _ = exchange.send(Box::new(Err(problem.clone())));
             }
         }));
@@ -112,9 +134,10 @@ async fn dispatch<Req, Res: Tagged>(
     opening: Opening<Res>,
     state: &Mutex<State<Req, Res>>,
 ) -> Result<(), Status> {
-    let mut responses = opening.await?.into_inner();
+    let (_, mut responses, mut extensions) = opening.await?.into_parts();
+    state.lock().replicas = extensions.remove();
     while let Some(response) = responses.message().await? {
-        if let Some(exchange) = state.lock().pending.get(&response.tag()) {
+        if let Some((_, exchange)) = state.lock().pending.get(&response.tag()) {
             let _ = exchange.send(Box::new(Ok(response)));
         }
     }

@@ -1,15 +1,26 @@
 //! What carries calls to a service: a network connection, or the service itself in this process.
 
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use http::header::{AUTHORIZATION, HeaderValue};
-use http::{Request, Response};
+use http::{Request, Response, Uri};
 use threadle_proto::Problem;
 use tonic::Code;
 use tonic::body::Body;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig};
 use tower::util::BoxCloneSyncService;
-use tower::{BoxError, ServiceExt};
+use tower::{BoxError, ServiceExt, service_fn};
+
+use crate::replicas::{Network, Replicas, lost};
+
+const CONNECT_WITHIN: Duration = Duration::from_secs(5);
+/// A frozen peer is left after these two together, which is before a lease that it renews lapses.
+const PING_AFTER: Duration = Duration::from_secs(2);
+const PONG_WITHIN: Duration = Duration::from_secs(5);
 
 /// Any generated client can be built on this.
 pub type Transport = BoxCloneSyncService<Request<Body>, Response<Body>, tonic::Status>;
@@ -17,7 +28,8 @@ pub type Transport = BoxCloneSyncService<Request<Body>, Response<Body>, tonic::S
 /// Where a server listens, and how to prove who is calling.
 #[derive(Clone, Default)]
 pub struct Endpoint {
-    /// `http://HOST:PORT`, `https://HOST:PORT`, or `HOST:PORT` for the first.
+    /// `http://HOST:PORT`, `https://HOST:PORT`, or `HOST:PORT` for the first. Join several with
+    /// commas. Calls are spread over every address of every host.
     pub url: String,
     pub token: Option<String>,
     /// A PEM certificate to trust, in place of the system's.
@@ -27,12 +39,11 @@ pub struct Endpoint {
 impl Endpoint {
     /// The connection is made on first use, and again whenever it is lost.
     pub fn connect(&self) -> Result<Transport, Problem> {
-        let channel = self.channel().map_err(|error| {
+        let service = self.service().map_err(|error| {
             let message = format!("cannot use {:?} as a server's address: {error}", self.url);
             Problem::new(Code::InvalidArgument, "INVALID_REQUEST", message)
         })?;
         let bearer = self.token.as_deref().map(bearer).transpose()?;
-        let service = channel.map_err(|error| tonic::Status::from_error(error.into()));
         Ok(Transport::new(service.map_request(move |mut request: Request<Body>| {
             if let Some(bearer) = &bearer {
                 request.headers_mut().insert(AUTHORIZATION, bearer.clone());
@@ -41,20 +52,67 @@ impl Endpoint {
         })))
     }
 
-    fn channel(&self) -> Result<Channel, BoxError> {
-        let scheme = if self.url.contains("://") { "" } else { "http://" };
-        let mut endpoint = Channel::from_shared(format!("{scheme}{}", self.url))?
-            .connect_timeout(Duration::from_secs(5))
-            .http2_keep_alive_interval(Duration::from_secs(10))
-            .keep_alive_timeout(Duration::from_secs(20));
-        if endpoint.uri().scheme_str() == Some("https") {
+    fn service(&self) -> Result<Transport, BoxError> {
+        let names = names(&self.url)?;
+        // Made even if it is not used, so that wrong settings are refused now.
+        let first = self.channel(&names[0], names[0].clone())?;
+        if names.len() == 1 && host(&names[0]).parse::<IpAddr>().is_ok() {
+            return Ok(Transport::new(first.map_err(lost)));
+        }
+        let replicas = Replicas::new(names, self.clone());
+        Ok(Transport::new(service_fn(move |request| Arc::clone(&replicas).call(request))))
+    }
+
+    /// A connection to `address`, whose certificate must be for `name`.
+    fn channel(&self, name: &Uri, address: Uri) -> Result<Channel, BoxError> {
+        let mut endpoint = Channel::builder(address)
+            .origin(name.clone())
+            .connect_timeout(CONNECT_WITHIN)
+            .http2_keep_alive_interval(PING_AFTER)
+            .keep_alive_timeout(PONG_WITHIN);
+        if is_secure(name) {
+            let tls = ClientTlsConfig::new().domain_name(host(name)).timeout(CONNECT_WITHIN);
             endpoint = endpoint.tls_config(match &self.ca {
-                Some(pem) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem)),
-                None => ClientTlsConfig::new().with_native_roots(),
+                Some(pem) => tls.ca_certificate(Certificate::from_pem(pem)),
+                None => tls.with_native_roots(),
             })?;
         }
         Ok(endpoint.connect_lazy())
     }
+}
+
+impl Network for Endpoint {
+    fn resolve(&self, name: &Uri) -> BoxFuture<'static, io::Result<Vec<SocketAddr>>> {
+        let port = name.port_u16().unwrap_or(if is_secure(name) { 443 } else { 80 });
+        let target = (host(name).to_owned(), port);
+        Box::pin(async { Ok(tokio::net::lookup_host(target).await?.collect()) })
+    }
+
+    fn open(&self, name: &Uri, address: SocketAddr) -> Result<Channel, BoxError> {
+        let scheme = name.scheme_str().unwrap_or_default();
+        self.channel(name, format!("{scheme}://{address}").parse()?)
+    }
+}
+
+/// The URLs in a list, of which there is at least one.
+pub(crate) fn names(urls: &str) -> Result<Vec<Uri>, BoxError> {
+    let parse = |url: &str| {
+        let scheme = if url.contains("://") { "" } else { "http://" };
+        format!("{scheme}{url}").parse()
+    };
+    let names: Vec<Uri> = urls.split(',').map(str::trim).map(parse).collect::<Result<_, _>>()?;
+    if names.iter().any(|name| is_secure(name) != is_secure(&names[0])) {
+        return Err("either all of them start with https://, or none".into());
+    }
+    Ok(names)
+}
+
+pub(crate) fn host(name: &Uri) -> &str {
+    name.host().unwrap_or_default().trim_matches(['[', ']'])
+}
+
+fn is_secure(name: &Uri) -> bool {
+    name.scheme_str() == Some("https")
 }
 
 fn bearer(token: &str) -> Result<HeaderValue, Problem> {

@@ -7,9 +7,9 @@ use crate::mcp::McpServers;
 use crate::provider::Providers;
 use crate::table::{Result, Table};
 use crate::value::Value;
-use crate::{Acp, Provider, Retry, Tools, acp, tools};
+use crate::{Acp, Provider, Retry, Throttle, Tools, acp, tools};
 
-const COMMON_KEYS: &[&str] = &["kind", "timeout", "retry", "ask_with"];
+const COMMON_KEYS: &[&str] = &["kind", "timeout", "retry", "ask_with", "concurrency", "rate"];
 const LLM_KEYS: &[&str] =
     &["model", "stream", "max_tokens", "context_tokens", "temperature", "system", "params"];
 const COMMAND_KEYS: &[&str] = &["command", "pass_env", "answers_questions", "idempotent"];
@@ -23,6 +23,7 @@ pub struct Agent {
     /// The longest that one turn may take.
     pub timeout: Duration,
     pub retry: Retry,
+    pub throttle: Throttle,
     /// The agent that answers questions about this one's steps when it cannot itself.
     pub ask_with: Option<String>,
 }
@@ -87,7 +88,7 @@ const KINDS: [(&str, (KeyGroups, ReadKind)); 5] = [
 impl Agent {
     pub(crate) fn with_defaults(kind: AgentKind, timeout: Duration) -> Self {
         let retry = if matches!(kind, AgentKind::Acp(_)) { acp::RETRY } else { Retry::default() };
-        Self { kind, timeout, retry, ask_with: None }
+        Self { kind, timeout, retry, throttle: Throttle::default(), ask_with: None }
     }
 
     pub(crate) fn read(
@@ -108,6 +109,7 @@ impl Agent {
             kind: default.kind,
             timeout: table.get("timeout", Value::duration)?.unwrap_or(turn_time),
             retry: Retry::read(table.table("retry")?, default.retry)?,
+            throttle: Throttle::read(&table)?,
             ask_with: table.get("ask_with", Value::string)?,
         })
     }

@@ -20,6 +20,7 @@ mod server;
 mod session;
 mod status;
 mod table;
+mod throttle;
 mod token;
 mod tools;
 mod value;
@@ -44,6 +45,7 @@ pub use server::{Server, Services, Store, Telemetry, Tls};
 pub use session::{Btw, Session};
 pub use status::{OVERSEE, STEER, Status};
 use table::{Source, Table};
+pub use throttle::Throttle;
 pub use token::{Scope, Token};
 pub use tools::{Grant, Selection, Tools};
 

@@ -21,6 +21,12 @@ pub struct Limits {
     pub model_calls: u32,
     /// The timeout of an agent that sets none.
     pub turn_time: Duration,
+    /// Threads and chats' turns that one process advances at once.
+    pub runs: usize,
+    /// Calls that one process has open.
+    pub calls: usize,
+    /// The size of those calls' requests, together.
+    pub request_bytes: usize,
 }
 
 impl Default for Limits {
@@ -32,6 +38,9 @@ impl Default for Limits {
             steps: 500,
             model_calls: 100,
             turn_time: Duration::from_secs(2 * 60 * 60),
+            runs: 20_000,
+            calls: 50_000,
+            request_bytes: 512 << 20,
         }
     }
 }
@@ -45,12 +54,17 @@ impl Limits {
             "steps",
             "model_calls",
             "turn_time",
+            "runs",
+            "calls",
+            "request_bytes",
         ])?;
         let default = Self::default();
         let size = |key| table.get(key, |value| value.size(LARGEST));
         // Deeper nesting could overflow the stack of whatever walks the workflow.
         let depth = table.get("workflow_depth", |value| value.integer(1..=256))?;
         let steps = table.get("steps", |value| value.integer(1..=u32::MAX))?;
+        let count = |key| table.get(key, |value| value.integer(1..=100_000_000));
+        let request_bytes = table.get("request_bytes", |value| value.size(ByteSize::tib(1)))?;
         Ok(Self {
             workflow_bytes: size("workflow_bytes")?.unwrap_or(default.workflow_bytes),
             workflow_depth: depth.unwrap_or(default.workflow_depth),
@@ -60,6 +74,9 @@ impl Limits {
                 .get("model_calls", |value| value.integer(1..=u32::MAX))?
                 .unwrap_or(default.model_calls),
             turn_time: table.get("turn_time", Value::duration)?.unwrap_or(default.turn_time),
+            runs: count("runs")?.unwrap_or(default.runs),
+            calls: count("calls")?.unwrap_or(default.calls),
+            request_bytes: request_bytes.unwrap_or(default.request_bytes),
         })
     }
 }

@@ -87,10 +87,10 @@ impl Services {
         let table = table.only(&["step", "gateway", "bus", "thread", "ca"])?;
         let loopback = |port: u16| format!("http://127.0.0.1:{port}");
         Ok(Self {
-            step: table.get("step", Value::url)?.unwrap_or_else(|| loopback(7462)),
-            gateway: table.get("gateway", Value::url)?.unwrap_or_else(|| loopback(7463)),
-            bus: table.get("bus", Value::url)?.unwrap_or_else(|| loopback(7464)),
-            thread: table.get("thread", Value::url)?.unwrap_or_else(|| loopback(7460)),
+            step: table.get("step", Value::urls)?.unwrap_or_else(|| loopback(7462)),
+            gateway: table.get("gateway", Value::urls)?.unwrap_or_else(|| loopback(7463)),
+            bus: table.get("bus", Value::urls)?.unwrap_or_else(|| loopback(7464)),
+            thread: table.get("thread", Value::urls)?.unwrap_or_else(|| loopback(7460)),
             ca: table.get("ca", Value::path)?,
         })
     }

@@ -150,7 +150,20 @@ impl<'a> Value<'a> {
     }
 
     pub fn url(&self) -> Result<String> {
-        let text = self.as_str().unwrap_or_default().trim();
+        self.check_url(self.as_str().unwrap_or_default())
+    }
+
+    /// One URL or more, in a list or joined by commas, and returned in the second form.
+    pub fn urls(&self) -> Result<String> {
+        let urls = match self.as_str() {
+            Some(text) => text.split(',').map(|url| self.check_url(url)).collect::<Result<_>>()?,
+            None => self.list(Self::url)?,
+        };
+        self.expect((!urls.is_empty()).then(|| urls.join(",")), "one URL or more")
+    }
+
+    fn check_url(&self, text: &str) -> Result<String> {
+        let text = text.trim();
         let url = text.parse::<http::Uri>().ok().filter(|url| {
             matches!(url.scheme_str(), Some("http" | "https"))
                 && url.host().is_some_and(|host| !host.is_empty())

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-use crate::{auth, telemetry};
+use crate::{Budget, auth, telemetry};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -30,13 +30,16 @@ pub struct Host {
     pub draining: CancellationToken,
     /// Cancelled last: every task and stream ends.
     pub stopped: CancellationToken,
+    /// The threads and the chats' turns that this process is advancing.
+    pub runs: Budget,
     work: TaskTracker,
 }
 
 impl Host {
     pub fn new(config: Arc<Config>, mode: Mode) -> Self {
         let stopped = CancellationToken::new();
-        Self { config, mode, draining: stopped.child_token(), stopped, work: TaskTracker::new() }
+        let (runs, work) = (Budget::new("runs", config.limits.runs), TaskTracker::new());
+        Self { config, mode, draining: stopped.child_token(), stopped, runs, work }
     }
 
     /// Spawns work that shutdown waits for, in the current span.

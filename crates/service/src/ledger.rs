@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 pub use claims::Claims;
 pub use commit::Commit;
 pub use drafts::Drafts;
+use parking_lot::Mutex;
 use threadle_client::Transport;
 use threadle_proto::pb::ledger_client::LedgerClient;
 use threadle_proto::{Problem, pb};
@@ -39,6 +40,8 @@ struct Shared {
     owner: String,
     attending: OnceCell<()>,
     signals: Signals,
+    /// When a call last failed in a way that left its effect unknown.
+    answer_lost_at: Mutex<Option<Instant>>,
 }
 
 /// Decodes a record that came from the ledger.
@@ -68,6 +71,7 @@ impl Ledger {
             owner: uuid::Uuid::new_v4().simple().to_string(),
             attending: OnceCell::new(),
             signals: Signals::default(),
+            answer_lost_at: Mutex::default(),
         };
         Self { shared: Arc::new(shared), patience: Some(PATIENCE) }
     }
@@ -221,6 +225,10 @@ impl Ledger {
         .await
     }
 
+    fn note_lost_answer(&self) {
+        *self.shared.answer_lost_at.lock() = Some(Instant::now());
+    }
+
     async fn retry<T, Attempt: Future<Output = Result<T, Problem>>>(
         &self,
         attempt: impl Fn() -> Attempt,
@@ -229,6 +237,7 @@ impl Ledger {
         loop {
             match attempt().await {
                 Err(problem) if problem.is_transient() => {
+                    self.note_lost_answer();
                     if self.patience.is_some_and(|patience| start.elapsed() > patience) {
                         let message = format!("the step service is unavailable: {problem}");
                         return Err(Problem::new(problem.code, "STORE_UNAVAILABLE", message));

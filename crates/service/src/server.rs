@@ -64,7 +64,8 @@ pub async fn serve(
     report(ServingStatus::Serving).await;
     follow_readiness(host, &router, &health).await;
     let router = with_reflection(router.with(health_server))?;
-    let (transport, tokens, stopped) = (router.transport(), Arc::new(tokens), host.stopped.clone());
+    let transport = crate::overload::limited(router.transport(), &host.config.limits);
+    let (tokens, stopped) = (Arc::new(tokens), host.stopped.clone());
     let service = service_fn(move |request| {
         answer(request, transport.clone(), Arc::clone(&tokens), stopped.clone())
     });

@@ -5,13 +5,17 @@
  */
 
 import { existsSync, readFileSync } from "node:fs";
+import { isIP } from "node:net";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { Client, credentials, Metadata } from "@grpc/grpc-js";
 import { ThreadleError } from "./errors.js";
 
 export interface ConnectOptions {
-  /** `HOST:PORT` or an `http` or `https` URL. By default THREADLE_SERVER, then 127.0.0.1:7460. */
+  /**
+   * `HOST:PORT`, an `http` or `https` URL, or IP addresses joined by commas. By default
+   * THREADLE_SERVER, then 127.0.0.1:7460.
+   */
   server?: string;
   /** By default THREADLE_TOKEN, then on loopback the `token` file in the data folder. */
   token?: string;
@@ -23,14 +27,18 @@ export interface ConnectOptions {
 const LOOPBACK = /^(localhost|\[::1\]|127(\.\d+){3})$/;
 
 export class Endpoint {
-  readonly url: URL;
+  readonly #secure: boolean;
+  readonly #target: string;
   readonly #loopback: boolean;
   readonly #ca: Buffer | null;
   #token: string | undefined;
 
   constructor({ server, token, ca }: ConnectOptions) {
-    this.url = parseAddress((server || process.env.THREADLE_SERVER || "127.0.0.1:7460").trim());
-    this.#loopback = LOOPBACK.test(this.url.hostname);
+    const addresses = (server || process.env.THREADLE_SERVER || "127.0.0.1:7460").split(",");
+    const urls = addresses.map((address) => parseAddress(address.trim()));
+    this.#secure = urls.some((url) => url.protocol === "https:");
+    this.#target = targetOf(urls, this.#secure);
+    this.#loopback = urls.every((url) => LOOPBACK.test(url.hostname));
     this.#token = token || process.env.THREADLE_TOKEN;
     this.#ca = ca ? Buffer.from(ca) : null;
   }
@@ -46,13 +54,17 @@ export class Endpoint {
   }
 
   connect(): Client {
-    const secure = this.url.protocol === "https:";
-    const target = `dns:${this.url.hostname}:${this.url.port || (secure ? 443 : 80)}`;
-    const security = secure ? credentials.createSsl(this.#ca) : credentials.createInsecure();
-    return new Client(target, security, {
+    const security = this.#secure ? credentials.createSsl(this.#ca) : credentials.createInsecure();
+    return new Client(this.#target, security, {
       "grpc.max_receive_message_length": 2 ** 30,
       "grpc-node.flow_control_window": 2 ** 22,
-      "grpc.keepalive_time_ms": 10_000,
+      "grpc.service_config": JSON.stringify({ loadBalancingConfig: [{ round_robin: {} }] }),
+      // A name is resolved again when a connection is lost, by default at most every 30 s.
+      "grpc.dns_min_time_between_resolutions_ms": 1000,
+      // A frozen replica is left after the interval and the timeout together.
+      "grpc.keepalive_time_ms": 2000,
+      "grpc.keepalive_timeout_ms": 5000,
+      "grpc.keepalive_permit_without_calls": 1,
       // By default the wait between connections grows to two minutes.
       "grpc.initial_reconnect_backoff_ms": 100,
       "grpc.max_reconnect_backoff_ms": 1000,
@@ -73,6 +85,19 @@ function parseAddress(address: string): URL {
   if (url && /^https?:$/.test(url.protocol) && url.href === `${url.origin}/`) return url;
   const forms = "write HOST:PORT, http://HOST:PORT or https://HOST:PORT";
   throw invalid(`cannot use ${JSON.stringify(address)} as a server's address: ${forms}`);
+}
+
+/** gRPC takes one name, or a list of IP addresses, which has no name to check TLS against. */
+function targetOf(urls: URL[], secure: boolean): string {
+  const addresses = urls.map((url) => `${url.hostname}:${url.port || (secure ? 443 : 80)}`).join();
+  if (urls.length === 1) return `dns:${addresses}`;
+  const [version, ...others] = new Set(urls.map((url) => isIP(url.hostname.replace(/[[\]]/g, ""))));
+  const refuse = (why: string) => invalid(`cannot use "${addresses}" as a server's address: ${why}`);
+  if (!version || others.length > 0) {
+    throw refuse("a list takes IPv4 addresses or IPv6 addresses, and no names");
+  }
+  if (secure) throw refuse("a list cannot use TLS; give the replicas one DNS name");
+  return `ipv${version}:${addresses}`;
 }
 
 function storedToken(): string | undefined {

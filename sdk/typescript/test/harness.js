@@ -40,7 +40,7 @@ export function drafted(body) {
   return { output: { $status: "drafted" }, body };
 }
 
-class Stage {
+export class Stage {
   folder = mkdtempSync(join(tmpdir(), "threadle-"));
   /** Every turn that a worker from `serve` was given. */
   turns = [];

@@ -14,7 +14,7 @@ use threadle_service::{Commit, lookup, now, problems, telemetry, wire};
 use tonic::Code;
 
 use crate::Gateway;
-use crate::line::{Joined, Ticket};
+use crate::line::{Joined, Ticket, displaced};
 use crate::live::Live;
 use crate::turn::work_name;
 
@@ -50,7 +50,7 @@ impl Gateway {
         let (agent, method) = self.answerer(&asked).await?;
         let fork = if asked.fork.is_empty() { step.to_string() } else { asked.fork.clone() };
         let fork_name = format!("{}{fork}/{agent}", fork_prefix(&asked.scope));
-        let ticket = match self.join_line(&asked.scope, &fork_name, &request).await? {
+        let ticket = match self.join_line(Ticket::new(&asked.scope, &fork_name, &request)).await? {
             Joined::InLine(ticket) => ticket,
             Joined::Done(answer) => {
                 return pb::Answer::decode(answer.as_slice()).map_err(problems::damaged);
@@ -170,7 +170,7 @@ impl Gateway {
             Ok(answer) => ticket.finish(&mut commit, answer.encode_to_vec()),
             Err(_) => commit.check(ticket.at.clone()),
         }
-        self.ledger.commit(commit).await?;
+        problems::unless_conflict(self.ledger.commit(commit).await)?.ok_or_else(displaced)?;
         answer
     }
 

@@ -12,6 +12,7 @@ mod life;
 mod list;
 mod send;
 mod stream;
+mod takeover;
 mod watch;
 
 pub use feed::Rooms;
@@ -49,7 +50,9 @@ impl Stored {
     }
 
     fn ticket(&self, request: &threadle_record::thread::Request) -> Ticket {
-        Ticket::new(&self.scope(), &self.name(), request)
+        let mut ticket = Ticket::new(&self.scope(), &self.name(), request);
+        ticket.queue = takeover::QUEUE;
+        ticket
     }
 
     /// Writes the chat, if nobody else has since it was read, and logs the event.
@@ -132,7 +135,7 @@ impl Gateway {
     }
 
     async fn is_busy(&self, stored: &Stored) -> Result<bool, Problem> {
-        Ok(self.current_ticket(stored).await?.is_some_and(|ticket| ticket.held))
+        Ok(self.current_ticket(stored).await?.is_some_and(|ticket| self.is_attended(&ticket)))
     }
 
     async fn turn_entry(&self, chat: &Chat, turn: u32) -> Result<TurnEntry, Problem> {

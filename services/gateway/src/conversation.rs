@@ -2,9 +2,11 @@
 //! schema. This is the only place where structured replies are parsed.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use quick_cache::sync::Cache;
 use threadle_proto::pb;
+use threadle_proto::pb::turn_outcome::Kind;
 use threadle_record::{Field, Message, Part, Quote, Speaker, link_quotes};
 use threadle_reply::{Output, Reply, Schema};
 use threadle_service::{heavy, problems};
@@ -12,7 +14,7 @@ use threadle_service::{heavy, problems};
 use crate::Gateway;
 use crate::adapter::{Adapter, Attempt, Repair, Said};
 use crate::live::Live;
-use crate::outcome::{Fault, Transcript};
+use crate::outcome::{self, Fault, Transcript};
 use crate::turn::Turn;
 
 const MAX_REPAIRS: u32 = 2;
@@ -93,7 +95,13 @@ impl Gateway {
         loop {
             let attempt =
                 Attempt { turn, schema: schema.as_deref(), earlier: &[], repair: repair.as_ref() };
-            let said = adapter.say(self, attempt, transcript, live).await?;
+            let said = match (adapter.say(self, attempt, transcript, live).await, &mut repair) {
+                (Err(fault @ Fault::Transient { .. }), Some(repair)) => {
+                    Box::pin(self.wait_to_repair(turn, repair, fault, live)).await?;
+                    continue;
+                }
+                (said, _) => said?,
+            };
             live.take_partial();
             let bytes = said.bytes();
             problems::check_size("its reply", bytes, self.host.config.limits.text_bytes)?;
@@ -102,7 +110,7 @@ impl Gateway {
                 Ok(replied) => return Ok(replied),
                 Err(rejected) => rejected,
             };
-            let number = repair.map_or(1, |repair| repair.number + 1);
+            let (number, failures) = repair.map_or((1, 0), |it| (it.number + 1, it.failures));
             if number > MAX_REPAIRS {
                 let message =
                     format!("its reply did not fit the role's format after {MAX_REPAIRS} repairs");
@@ -110,8 +118,29 @@ impl Gateway {
             }
             live.notice(format!("asking for a repair, because {rejected}"));
             transcript.messages.push(Message::new(Speaker::User, repair_prompt(&rejected)));
-            repair = Some(Repair { number, rejected });
+            repair = Some(Repair { number, rejected, failures });
         }
+    }
+
+    /// Waits here for the next try, since a turn that parked would do all its work again.
+    async fn wait_to_repair(
+        &self,
+        turn: &Turn,
+        repair: &mut Repair,
+        fault: Fault,
+        live: &Live,
+    ) -> Result<(), Fault> {
+        let failures = turn.request.failures + repair.failures;
+        let parked = match outcome::after_fault(fault, &turn.agent.retry, failures) {
+            Kind::Parked(parked) => parked,
+            Kind::Failed(failed) => return Err(Fault::Permanent(failed.message)),
+            Kind::Replied(_) => unreachable!("no fault is a reply"),
+        };
+        repair.failures += 1;
+        live.take_partial();
+        live.notice(format!("asking for the repair again, because {}", parked.reason));
+        tokio::time::sleep(Duration::from_millis(parked.retry_after.unwrap_or_default())).await;
+        Ok(())
     }
 }
 

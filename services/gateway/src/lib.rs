@@ -23,6 +23,7 @@ mod operate;
 mod outcome;
 mod question;
 mod stored;
+mod throttle;
 mod tools;
 mod turn;
 mod workers;
@@ -47,6 +48,7 @@ struct Gateway {
     history: history::History,
     schemas: conversation::Schemas,
     workers: workers::Pool,
+    gates: throttle::Gates,
     coding: Arc<coding::Pools>,
     toolbox: Toolbox,
     extensions: Extensions,
@@ -59,7 +61,7 @@ pub fn router(host: &Host, step: Transport) -> Router {
 }
 
 /// The same, with more tools for the config to grant. A server also begins to close the chats
-/// whose time is up.
+/// whose time is up, and to take over the turns of servers that are gone.
 pub fn router_with(host: &Host, step: Transport, extensions: Extensions) -> Router {
     let ledger = Ledger::new(host, step).patient();
     let gateway = Gateway {
@@ -69,6 +71,7 @@ pub fn router_with(host: &Host, step: Transport, extensions: Extensions) -> Rout
         models: Models::new(),
         schemas: conversation::Schemas::default(),
         workers: workers::Pool::default(),
+        gates: throttle::Gates::default(),
         coding: Arc::new(coding::Pools::new(&host.config.acp)),
         toolbox: Toolbox::new(&host.config),
         extensions,
@@ -77,6 +80,7 @@ pub fn router_with(host: &Host, step: Transport, extensions: Extensions) -> Rout
     let gateway = Arc::new(gateway);
     if host.mode == Mode::Server {
         host.spawn(Arc::clone(&gateway).close_expired());
+        host.spawn(Arc::clone(&gateway).take_over_chats());
         host.spawn(Arc::clone(&gateway).keep_deleting_expired_forks());
     }
     Router::default()

@@ -11,7 +11,8 @@ use threadle_record::canonical::Blob;
 use threadle_record::thread::{Mail, Request};
 use threadle_record::{TurnId, canonical};
 use threadle_service::ledger::decode;
-use threadle_service::{Commit, problems};
+use threadle_service::{Commit, Mode, Signal, problems};
+use tonic::Code;
 
 use crate::Gateway;
 
@@ -27,6 +28,10 @@ canonical! {
 
 pub struct Ticket {
     pub at: pb::RefVersion,
+    /// Where another server claims it if its own is gone. Empty if none is to.
+    pub queue: &'static str,
+    /// Tells this process's claim loop that the ticket is being worked on.
+    pub working: Option<Signal>,
     label: String,
     fingerprint: u64,
 }
@@ -41,19 +46,20 @@ pub fn ticket_prefix(scope: &str) -> String {
     TurnId::ticket_prefix(scope)
 }
 
+/// This gateway was taken for dead, and lost a ticket. Repeating the request works.
+pub fn displaced() -> Problem {
+    let message = "the request was taken from this gateway while it was out of touch";
+    Problem::new(Code::Unavailable, "REPLICA_DISPLACED", message)
+}
+
 impl Gateway {
     /// Whoever gets a ticket must [`finish`](Ticket::finish) it or [`leave`](Self::leave_line).
-    pub async fn join_line(
-        &self,
-        scope: &str,
-        session: &str,
-        request: &Request,
-    ) -> Result<Joined, Problem> {
-        let mut ticket = Ticket::new(scope, session, request);
+    pub async fn join_line(&self, mut ticket: Ticket) -> Result<Joined, Problem> {
         loop {
+            ticket.working = None;
             let Some(earlier) = self.ledger.get(&ticket.at.name).await? else {
                 let mut commit = Commit::default();
-                ticket.issue(&mut commit, self.ledger.hold("").await?);
+                self.issue(&mut ticket, &mut commit).await?;
                 match problems::unless_conflict(self.ledger.commit(commit).await)? {
                     Some(states) => ticket.at.version = states[0].version,
                     None => continue,
@@ -61,7 +67,7 @@ impl Gateway {
                 return Ok(Joined::InLine(ticket));
             };
             let record: Record = decode(&earlier.value)?;
-            if record.fingerprint != request.fingerprint {
+            if record.fingerprint != ticket.fingerprint {
                 return Err(problems::request_id_reused());
             }
             if let Some(result) = record.result {
@@ -69,6 +75,32 @@ impl Gateway {
             }
             self.outlast(earlier).await?;
         }
+    }
+
+    /// Has the commit create the ticket, held by this process.
+    pub async fn issue(&self, ticket: &mut Ticket, commit: &mut Commit) -> Result<(), Problem> {
+        let queue = if self.host.mode == Mode::Server { ticket.queue } else { "" };
+        let holder = self.ledger.hold(queue).await?;
+        ticket.working = Some(self.ledger.signal(&ticket.at.name));
+        let write = commit.write(&ticket.at.name, 0, &ticket.unfinished());
+        (write.labels, write.placement) =
+            (Some(pb::Labels { labels: vec![ticket.label.clone()] }), Some(holder));
+        Ok(())
+    }
+
+    /// Leaves a ticket that we hold for another server to claim.
+    pub async fn hand_over(&self, ticket: &Ticket) -> Result<(), Problem> {
+        let mut commit = Commit::default();
+        commit.write(&ticket.at.name, ticket.at.version, &ticket.unfinished()).placement =
+            Some(pb::Placement { queue: ticket.queue.to_owned(), ..Default::default() });
+        problems::unless_conflict(self.ledger.commit(commit).await).map(drop)
+    }
+
+    /// Whether a live process holds the ticket, or a server is about to. A command cannot know that
+    /// there is one.
+    pub fn is_attended(&self, ticket: &pb::Ref) -> bool {
+        let is_queued = ticket.placement.as_ref().is_some_and(|it| !it.queue.is_empty());
+        ticket.held || (is_queued && self.host.mode == Mode::Server)
     }
 
     /// Whether nobody has a ticket in the line that this one is for.
@@ -98,7 +130,10 @@ impl Gateway {
 
     /// Waits a while for another's ticket to change, or removes it if its holder is dead.
     pub async fn outlast(&self, other: pb::Ref) -> Result<(), Problem> {
-        if other.held {
+        if self.host.draining.is_cancelled() {
+            return Err(problems::stopping());
+        }
+        if self.is_attended(&other) {
             let _ = tokio::time::timeout(LIVENESS_CHECK, self.ledger.watch(&other.name, 0).next())
                 .await;
             return Ok(());
@@ -120,14 +155,12 @@ impl Ticket {
     /// A ticket that is not in the ledger yet.
     pub fn new(scope: &str, session: &str, request: &Request) -> Self {
         let at = pb::RefVersion { name: ticket_prefix(scope) + &request.id, version: 0 };
-        Self { at, label: format!("line={session}"), fingerprint: request.fingerprint }
+        let label = format!("line={session}");
+        Self { at, queue: "", working: None, label, fingerprint: request.fingerprint }
     }
 
-    pub fn issue(&self, commit: &mut Commit, holder: pb::Placement) {
-        let write =
-            commit.write(&self.at.name, 0, &Record { fingerprint: self.fingerprint, result: None });
-        (write.labels, write.placement) =
-            (Some(pb::Labels { labels: vec![self.label.clone()] }), Some(holder));
+    fn unfinished(&self) -> Record {
+        Record { fingerprint: self.fingerprint, result: None }
     }
 
     pub fn finish(&self, commit: &mut Commit, result: Vec<u8>) {

@@ -11,6 +11,7 @@ use threadle_service::{now, problems, wire};
 
 use crate::journal::Journal;
 use crate::question::Asking;
+use crate::workers::MAX_LOSSES;
 
 /// How soon a caller should try again after a gateway turned it away.
 const AGAIN_AFTER: Duration = Duration::from_millis(200);
@@ -24,7 +25,7 @@ pub enum Fault {
         retry_after: Option<Duration>,
     },
     Permanent(String),
-    /// The worker that had the turn is gone, which says nothing about the turn.
+    /// The worker that had the turn is gone. Only the last of many such losses ends a turn.
     WorkerLost,
     /// The turn waits for the question whose ref this is.
     Unanswered(pb::RefVersion),
@@ -127,7 +128,9 @@ pub fn after_fault(fault: Fault, retry: &Retry, failures: u32) -> Kind {
         Fault::Permanent(message) => return failed(message),
         Fault::Unanswered(_) => return waiting(A_HUMAN.to_owned(), None),
         Fault::Displaced => return ask_again(),
-        Fault::WorkerLost => ("its worker was lost".to_owned(), None),
+        Fault::WorkerLost => {
+            return failed(format!("{MAX_LOSSES} workers were lost while they had this turn"));
+        }
         Fault::Transient { message, retry_after } => (message, retry_after),
     };
     let attempts = failures.saturating_add(1);

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use threadle_config::Scope;
+use threadle_config::{AgentKind, Scope};
 use threadle_proto::{Problem, pb};
 use threadle_record::chat::Chat;
 use threadle_record::human::{Question, QuestionState};
-use threadle_record::thread::Thread;
+use threadle_record::thread::{Mail, Thread};
 use threadle_record::{Millis, QuestionId, canonical};
 use threadle_service::auth::{self, Caller};
 use threadle_service::ledger::decode;
 use threadle_service::lookup::{self, Kind};
-use threadle_service::{now, problems, questions, wire};
+use threadle_service::{Commit, now, problems, questions, wire};
 use tonic::Code;
 
 use crate::Gateway;
@@ -95,6 +95,7 @@ impl Gateway {
             let state = found.as_ref().and_then(|found| found.state).unwrap_or_default();
             let known = found.map(|found| decode::<Question>(&found.value)).transpose()?;
             let is_void = known.as_ref().is_none_or(|it| it.state == QuestionState::Withdrawn);
+            let is_first_look = unasked.is_some();
             if let Some(question) = unasked.take().filter(|_| is_void) {
                 questions::save(&self.ledger, &question, state.version).await?;
                 continue;
@@ -104,6 +105,10 @@ impl Gateway {
                 QuestionState::Open => {}
                 QuestionState::Answered => return Ok(Some(question.answer)),
                 QuestionState::TimedOut | QuestionState::Withdrawn => return Ok(None),
+            }
+            if is_first_look && turn.agent.kind == AgentKind::Worker {
+                let at = pb::RefVersion { name: name.clone(), version: state.version };
+                self.remind(&question, at).await?;
             }
             let left = question.expires_at.unwrap_or(parks_at).saturating_sub(now());
             if left > 0 {
@@ -116,6 +121,16 @@ impl Gateway {
                 return Err(Fault::Unanswered(pb::RefVersion { name, version: state.version }));
             }
         }
+    }
+
+    /// Tells a thread that its worker has come to an open question again. The thread may have been
+    /// stopped and resumed since it first heard, and a queued turn has no other way to say so.
+    async fn remind(&self, question: &Question, at: pb::RefVersion) -> Result<(), Problem> {
+        let Some(thread) = question.inboxes.first() else { return Ok(()) };
+        let mut commit = Commit::default();
+        commit.check(at);
+        commit.append(thread, pb::Log::Inbox, &Mail::Question(Box::new(question.clone())));
+        problems::unless_conflict(self.ledger.commit(commit).await).map(drop)
     }
 
     fn new_question(&self, turn: &Turn, asking: Asking) -> Question {

@@ -32,6 +32,8 @@ canonical! {
         pub request: Blob,
         /// A `TurnOutcome`, once the turn is over.
         pub outcome: Option<Blob>,
+        /// How many workers were lost while they had it.
+        pub losses: u32,
     }
 }
 

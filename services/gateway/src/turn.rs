@@ -132,6 +132,16 @@ impl Gateway {
     }
 
     async fn take(&self, turn: &Turn, live: &Live) -> Result<pb::TurnOutcome, Problem> {
+        if matches!(turn.agent.kind, AgentKind::Worker) {
+            return self.take_by_worker(turn, live).await;
+        }
+        let _pass = match self.pass_at_once(turn) {
+            Some(pass) => pass,
+            None => match Box::pin(self.wait_for_pass(turn, live.unwanted())).await {
+                Ok(pass) => pass,
+                Err(outcome) => return Ok(outcome),
+            },
+        };
         let adapter = match &turn.agent.kind {
             AgentKind::Llm(llm) => {
                 return Box::pin(self.take_journalled(turn, &Adapter::Llm(llm), live)).await;
@@ -143,7 +153,7 @@ impl Gateway {
             AgentKind::Command(command) => {
                 return Box::pin(self.take_stored(turn, command, live)).await;
             }
-            AgentKind::Worker => return self.take_by_worker(turn, live).await,
+            AgentKind::Worker => unreachable!("a worker's turn was taken above"),
         };
         let (transcript, result) =
             Box::pin(self.converse(turn, &adapter, live, live.unwanted())).await;

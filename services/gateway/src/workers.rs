@@ -18,6 +18,9 @@ use crate::live::Live;
 use crate::outcome::Fault;
 use crate::turn::Turn;
 
+/// A turn fails once it has lost this many workers, since it may be what kills them.
+pub const MAX_LOSSES: u32 = 10;
+
 /// The queue of an agent's turns. Questions have their own, as not every worker answers them.
 fn queue_name(agent: &str, for_questions: bool) -> String {
     if for_questions { format!("worker-questions/{agent}") } else { format!("worker/{agent}") }
@@ -34,20 +37,34 @@ impl Gateway {
         {
             return Ok(outcome);
         }
-        match self.serve_here(turn, None, live, || live.unwanted()).await {
+        let mut losses = 0;
+        match self.serve_here(turn, None, &mut losses, live, || live.unwanted()).await {
             Some(outcome) => Ok(outcome),
-            None => Box::pin(self.enqueue(turn)).await,
+            None => Box::pin(self.enqueue(turn, losses)).await,
         }
     }
 
-    /// Offers the turn to one worker after another until one finishes it. `None` if none is left.
+    /// Offers the turn to one worker after another until one finishes it. `None` if it is to wait
+    /// in the queue. `losses` counts the workers that were lost while they had it.
     async fn serve_here<Stop: Future<Output = ()>>(
         &self,
         turn: &Turn,
         mut seat: Option<Seat>,
+        losses: &mut u32,
         live: &Live,
         stop: impl Fn() -> Stop,
     ) -> Option<pb::TurnOutcome> {
+        let _pass = match self.pass_at_once(turn) {
+            Some(pass) => pass,
+            None => {
+                // The worker may have other agents to serve meanwhile.
+                seat = None;
+                match Box::pin(self.wait_for_pass(turn, stop())).await {
+                    Ok(pass) => pass,
+                    Err(outcome) => return Some(outcome),
+                }
+            }
+        };
         let queue = queue_name(&turn.request.agent, turn.is_question());
         loop {
             let seat = match seat.take() {
@@ -59,10 +76,12 @@ impl Gateway {
                 },
             };
             match self.converse(turn, &Adapter::Worker(&seat), live, stop()).await {
-                (_, Err(Fault::WorkerLost)) => {
-                    live.notice("the worker was lost; offering the turn to another")
-                }
+                (_, Err(Fault::WorkerLost)) if *losses + 1 < MAX_LOSSES => *losses += 1,
                 (transcript, result) => return Some(turn.conclude(&transcript, result)),
+            }
+            live.notice("the worker was lost; offering the turn to another");
+            if *losses > 1 {
+                return None;
             }
         }
     }

@@ -8,6 +8,10 @@ fn main() -> ExitCode {
         "threadle-step",
         env!("CARGO_PKG_DESCRIPTION"),
         7462,
-        async |host| Ok(threadle_step::router(threadle_step::open(host)?)),
+        async |host| {
+            let store = threadle_step::open(host)?;
+            store.serve_others(host);
+            Ok(threadle_step::router(store))
+        },
     )
 }

@@ -20,6 +20,7 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 use threadle_proto::pb;
 use threadle_record::{IdPrefix, Object, ObjectId};
+use threadle_service::Host;
 use threadle_sqlite::Schema;
 use tokio::task::spawn_blocking;
 
@@ -63,6 +64,11 @@ impl Sqlite {
             writing: Mutex::default(),
         });
         Ok(Self { writer: Writer::start(connection, Arc::clone(&shared))?, shared })
+    }
+
+    /// Says that owners attend from other processes, and so may outlive this one.
+    pub fn serve_others(&self, host: &Host) {
+        self.shared.owners.serve_others(host.stopped.clone());
     }
 
     /// Runs `pause` at a moment when this process holds no lock that others need.

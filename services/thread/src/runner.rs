@@ -11,13 +11,14 @@ mod wait;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use threadle_proto::pb::thread_event::Kind;
 use threadle_proto::pb::turn_outcome::Kind as Outcome;
 use threadle_proto::{Problem, pb};
 use threadle_record::thread::{Event, Rest, Run};
 use threadle_service::ledger::{Claims, back_off};
-use threadle_service::{Mode, Signal, now, problems, wire};
+use threadle_service::{Mode, Share, Signal, now, problems, wire};
 use tracing::Instrument;
 
 use crate::follow::Follower;
@@ -27,7 +28,8 @@ use crate::rules::{self, Halt, Order};
 use crate::stored::{Change, QUEUE, Stored};
 use crate::{Threads, view};
 
-const CLAIMS_AT_ONCE: u32 = 256;
+const CLAIMS_AT_ONCE: usize = 256;
+const LOOK_FOR_ROOM: Duration = Duration::from_millis(50);
 
 pub struct Runner {
     threads: Arc<Threads>,
@@ -40,6 +42,8 @@ pub struct Runner {
     /// Somebody may have asked the gateway for the next turn already.
     resumed: bool,
     post: mail::Post,
+    /// Its place among the process's runs.
+    pub share: Share,
 }
 
 /// Whether the runner goes on, or has let go of the thread.
@@ -49,11 +53,16 @@ type Flow = Result<ControlFlow<()>, Problem>;
 pub async fn take_over(threads: Arc<Threads>) {
     let (mut claims, queues) = (Claims::new(&threads.ledger), [QUEUE.to_owned()]);
     while !threads.host.draining.is_cancelled() {
-        for (claimed, signal) in claims.next(&queues, CLAIMS_AT_ONCE).await {
-            let shared = Arc::clone(&threads);
+        let room = threads.host.runs.room().min(CLAIMS_AT_ONCE);
+        if room == 0 {
+            tokio::time::sleep(LOOK_FOR_ROOM).await;
+            continue;
+        }
+        for (claimed, signal) in claims.next(&queues, room as u32).await {
+            let (shared, share) = (Arc::clone(&threads), threads.host.runs.take(1));
             threads.host.spawn_work(async move {
                 match Stored::read(claimed) {
-                    Ok(stored) => shared.go_on(stored, signal).await,
+                    Ok(stored) => shared.go_on(stored, signal, share).await,
                     Err(problem) => tracing::error!("cannot read a claimed thread: {problem}"),
                 }
             });
@@ -62,8 +71,10 @@ pub async fn take_over(threads: Arc<Threads>) {
 }
 
 impl Threads {
-    async fn go_on(self: &Arc<Self>, stored: Stored, signal: Signal) {
-        match self.place(&self.patient, stored.thread.origin, stored.thread.head).await {
+    async fn go_on(self: &Arc<Self>, stored: Stored, signal: Signal, loading: Share) {
+        let place = self.place(&self.patient, stored.thread.origin, stored.thread.head).await;
+        drop(loading);
+        match place {
             Ok(place) => Box::new(Runner::new(self, signal, stored, place, true)).run().await,
             Err(problem) => self.give_up(stored.claim(), &problem).await,
         }
@@ -117,6 +128,7 @@ impl Runner {
             order: None,
             resumed,
             post: mail::Post::default(),
+            share: threads.host.runs.take(1),
         }
     }
 

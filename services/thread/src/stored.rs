@@ -90,6 +90,10 @@ impl Stored {
         self.thread.run = Some(Run { cursor: self.cursor_after(change), ..run });
         change.placement = Some(placement);
         self.set_wait(change, None);
+        // The run's own client is told of this event from the thread, and others from the log.
+        if let Some(Event::StateChanged(running)) = change.events.last_mut() {
+            running.at = self.thread.updated_at;
+        }
     }
 
     /// Records what the run is waiting for, or that it no longer is.

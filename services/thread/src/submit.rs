@@ -11,13 +11,13 @@ use threadle_service::{Commit, now, problems};
 use tokio::sync::oneshot;
 use tonic::Code;
 
-use crate::Threads;
 use crate::create::Blueprint;
 use crate::follow::{self, Following};
 use crate::receipt::{self, Receipt};
 use crate::rules::{self, Goal, Halt};
 use crate::runner::Runner;
 use crate::stored::{Change, Stored};
+use crate::{Threads, plans};
 
 const RESUMES_AT_ONCE: usize = 64;
 
@@ -161,6 +161,14 @@ impl Threads {
         let mut runner =
             Box::new(Runner::new(self, self.patient.signal(&stored.name), stored, place, !is_new));
         runner.check_agent()?;
+        // A plan's tasks were admitted with their plan.
+        if !runner.stored.thread.run.as_ref().is_some_and(plans::is_own)
+            && let Err(overloaded) = runner.share.check()
+        {
+            // A request that is repeated only follows the thread that it made.
+            let is_repeat = is_new && self.ledger.get(&runner.stored.name).await?.is_some();
+            return if is_repeat { Ok(None) } else { Err(overloaded) };
+        }
         let saved = self.save(&self.patient, &mut runner.stored, change).await;
         Ok(problems::unless_conflict(saved)?.map(|()| runner))
     }

@@ -10,6 +10,7 @@ mod costs;
 mod crashes;
 mod deployments;
 mod grpcurl;
+mod limits;
 mod messages;
 mod notifications;
 mod places;

@@ -1,12 +1,17 @@
-//! Workers serve turns that began in any process on the store.
+//! Workers serve turns that began in any process on the store, and replicas stand in for each other.
 
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use threadle_client::{Reply, Turn, TurnError, Worker, pb};
+use threadle_client::{Client, Endpoint, Reply, Turn, TurnError, Worker, pb};
 use threadle_tests::{Layout, Part, Server, Signal, eventually, in_time, wait_until};
 use tokio::sync::{mpsc, watch};
 
-use crate::common::{WORKER, assert_holds, home, serve, state, suspends, wait_until_parked};
+use crate::common::{
+    CHORE, WORKER, assert_holds, home, outcome, run_request, serve, state, suspends,
+    wait_until_parked,
+};
+use crate::scripts::{GATED, gated_run, gated_runs, shell_agent};
 
 /// Reports each turn as it begins, and replies once the sender has been set.
 fn held_worker() -> (Worker, mpsc::UnboundedReceiver<Turn>, watch::Sender<bool>) {
@@ -127,4 +132,51 @@ async fn a_queued_turn_that_ends_while_its_server_is_stopping_is_recorded_by_the
     server.launch(Part::Serve);
     wait_until("the end", || state(&home.json(&format!("thread show {id}"))) == "ended");
     assert!(turns.is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_live_owner_keeps_its_turn_while_its_step_service_restarts() {
+    let home = home(&shell_agent("gated", "", GATED));
+    let mut apart = Server::start(&home, Layout::Apart);
+    let id = apart.remote().field("run chore -p x --agent gated --background", "/id");
+    gated_run(&home, 1);
+    // It would claim the thread, find the command's gateway dead, and suspend the thread.
+    let _other = Server::start(&home, Layout::Together);
+    // A lock file's length of two says that somebody has found its lock free.
+    let is_missed = |owners: &Path| {
+        let mut files = std::fs::read_dir(owners).unwrap().flatten();
+        files.any(|file| file.metadata().is_ok_and(|file| file.len() == 2))
+    };
+    for signal in [Signal::KILL, Signal::TERM] {
+        apart.process(Part::Step).signal(signal);
+        wait_until("the other server to look", || is_missed(&home.path("data/owners")));
+        apart.restart(Part::Step);
+        wait_until("the owners to return", || !is_missed(&home.path("data/owners")));
+    }
+    home.write("work/go", "");
+    assert_eq!(state(&home.json(&format!("thread join {id}"))), "ended");
+    assert_eq!(gated_runs(&home), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_client_leaves_a_frozen_replica_and_returns_to_it_when_the_other_dies() {
+    let home = home("");
+    let [one, mut other] = [(); 2].map(|()| Server::start(&home, Layout::Together));
+    let by_name = format!("localhost:{}", other.address_of(Part::Serve).port());
+    let url = format!("{}, {by_name}", one.url());
+    let client = Client::connect(Endpoint { url: url.clone(), ..one.endpoint() }).unwrap();
+    let run_some = async || {
+        for _ in 0..4 {
+            let thread = outcome(client.run(run_request(CHORE, "x", "rehearsal"))).await;
+            assert_eq!(thread.state(), pb::ThreadState::Ended);
+        }
+    };
+    run_some().await;
+    // Not in the middle of a commit, which on SQLite would lock the other out.
+    one.process(Part::Serve).signal(Signal::TSTP);
+    run_some().await;
+    home.with("THREADLE_SERVER", &url).json("thread list");
+    one.process(Part::Serve).signal(Signal::CONT);
+    other.kill(Part::Serve);
+    run_some().await;
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use threadle_scripted_model::Answer;
+use threadle_scripted_model::{Answer, Seen};
 use threadle_tests::{Layout, Server};
 
 use crate::common::{assert_holds, state, suspends, wait_until_parked};
@@ -24,6 +24,21 @@ fn a_rate_limit_an_overload_and_a_lost_connection_are_sent_again_unchanged() {
     let requests = model.requests();
     assert_eq!(requests.len(), 4);
     assert!(requests.iter().all(|request| request.body == requests[0].body));
+}
+
+#[test]
+fn a_failure_during_a_repair_repeats_only_the_repair() {
+    let (home, model) = scripted(QUICKLY, |request| match request.number {
+        0 | 4 => Answer::text("---\n$status: wrong\n---\nThe work."),
+        3 => Answer::text("---\n$status: done\n---\n"),
+        _ => Answer::error(503, "overloaded"),
+    });
+    let head = home.field("run chore -p x", "/head");
+    assert_eq!(home.field(&format!("step show {head}"), "/body"), "The work.");
+    assert_holds(&suspends(&home, "run chore -p x").1, &["overloaded", "after 4 attempts"], &[]);
+    let is_repair = |seen: &Seen| seen.last_user_text().starts_with("Your reply could not be used");
+    let repairs: Vec<_> = model.requests().iter().map(is_repair).collect();
+    assert_eq!(repairs, [false, true, true, true, false, true, true, true, true]);
 }
 
 #[test]

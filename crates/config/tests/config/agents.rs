@@ -89,3 +89,12 @@ fn retry_delays_double_up_to_the_most_and_then_run_out() {
         Some(Duration::from_secs(300))
     );
 }
+
+#[test]
+fn a_rate_spaces_turns_evenly_however_it_is_spelt() {
+    for (rate, millis) in [("4/s", 250), (" 120 / Min", 500), ("3600/hour", 1000)] {
+        let config = parse(&format!("agents.a = {{ kind = 'worker', rate = '{rate}' }}"));
+        let spacing = config.agent("a").unwrap().throttle.spacing;
+        assert_eq!(spacing, Some(Duration::from_millis(millis)));
+    }
+}

@@ -53,3 +53,13 @@ fn a_named_file_must_exist() {
     assert_eq!(config.limits.steps, 3);
     assert_eq!(config.data, std::env::current_dir().unwrap().join("data"));
 }
+
+#[test]
+fn a_services_replicas_are_a_list_or_are_joined_by_commas() {
+    for urls in ["['http://a:1', 'http://b:1']", "'http://a:1, http://b:1'"] {
+        assert_eq!(
+            parse(&format!("services.step = {urls}")).services.step,
+            "http://a:1,http://b:1"
+        );
+    }
+}

@@ -6,6 +6,7 @@ The token in the data folder is the local server's, so it is sent only to a loop
 import ipaddress
 import os
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import grpc
@@ -16,17 +17,29 @@ from ._errors import ThreadleError
 _MAX_MESSAGE_BYTES = 1 << 30
 
 
+class _Address(NamedTuple):
+    secure: bool
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
 class Endpoint:
     def __init__(self, server: str | None, token: str | None, ca: Path | None) -> None:
         self.url = (server or os.environ.get("THREADLE_SERVER") or "127.0.0.1:7460").strip()
         self._token = token or os.environ.get("THREADLE_TOKEN")
         self._ca = ca.read_bytes() if ca else None
         try:
-            self._secure, host, port = _split(self.url)
+            addresses = [_split(url.strip()) for url in self.url.split(",")]
+            self._target = _target(addresses)
         except ValueError as error:
             raise _invalid(f"cannot use {self.url!r} as a server's address: {error}") from None
-        self._loopback = _is_loopback(host)
-        self._target = f"dns:///[{host}]:{port}" if ":" in host else f"dns:///{host}:{port}"
+        self._secure = addresses[0].secure
+        # gRPC would send the whole list, which is no valid authority.
+        self._authority = [("grpc.default_authority", str(addresses[0]))] if addresses[1:] else []
+        self._loopback = all(_is_loopback(address.host) for address in addresses)
 
     def metadata(self) -> tuple[tuple[str, str], ...]:
         # A server that starts after us writes the file then, so look until it is there.
@@ -49,10 +62,18 @@ class Endpoint:
             return grpc.aio.secure_channel(self._target, credentials, self._options())
         return grpc.aio.insecure_channel(self._target, self._options())
 
-    def _options(self) -> list[tuple[str, int]]:
+    def _options(self) -> list[tuple[str, int | str]]:
         return [
+            *self._authority,
             ("grpc.max_receive_message_length", _MAX_MESSAGE_BYTES),
-            ("grpc.keepalive_time_ms", 10_000),
+            ("grpc.lb_policy_name", "round_robin"),
+            # A name is resolved again when a connection is lost, by default at most every 30 s.
+            ("grpc.dns_min_time_between_resolutions_ms", 1000),
+            # A frozen replica is left after the interval and the timeout together.
+            ("grpc.keepalive_time_ms", 2000),
+            ("grpc.keepalive_timeout_ms", 5000),
+            ("grpc.http2.ping_timeout_ms", 5000),
+            ("grpc.keepalive_permit_without_calls", 1),
             ("grpc.http2.max_pings_without_data", 0),
             # By default the wait between connections grows to two minutes.
             ("grpc.initial_reconnect_backoff_ms", 100),
@@ -64,13 +85,26 @@ class Endpoint:
         ]
 
 
-def _split(url: str) -> tuple[bool, str, int]:
+def _split(url: str) -> _Address:
     parts = urlsplit(url if "://" in url else f"http://{url}")
     extra = parts.username or parts.path.strip("/") or parts.query
     if parts.scheme not in ("http", "https") or not parts.hostname or extra:
         raise ValueError("write HOST:PORT, http://HOST:PORT or https://HOST:PORT")
     secure = parts.scheme == "https"
-    return secure, parts.hostname, parts.port or (443 if secure else 80)
+    return _Address(secure, parts.hostname, parts.port or (443 if secure else 80))
+
+
+def _target(addresses: list[_Address]) -> str:
+    """gRPC takes one name, or a list of IP addresses, which has no name to check TLS against."""
+    if len(addresses) == 1:
+        return f"dns:///{addresses[0]}"
+    try:
+        (version,) = {ipaddress.ip_address(address.host).version for address in addresses}
+    except ValueError:
+        raise ValueError("a list takes IPv4 addresses or IPv6 addresses, and no names") from None
+    if any(address.secure for address in addresses):
+        raise ValueError("a list cannot use TLS; give the replicas one DNS name")
+    return f"ipv{version}:{','.join(map(str, addresses))}"
 
 
 def _is_loopback(host: str) -> bool:

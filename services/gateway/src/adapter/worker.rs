@@ -143,6 +143,7 @@ fn offer(attempt: &Attempt<'_>) -> pb::WorkerTurn {
     if let Some(repair) = attempt.repair {
         offer.turn_id =
             TurnId::derive(&[request.turn_id.as_bytes(), &repair.number.to_le_bytes()]).to_string();
+        offer.attempt += repair.failures;
         offer.rejected.clone_from(&repair.rejected);
         offer.prompt = attempt.unsent().join("\n\n");
         return offer;

@@ -17,7 +17,7 @@ use tokio::time::Instant;
 
 use super::{Stored, list};
 use crate::Gateway;
-use crate::line::{LIVENESS_CHECK, Ticket};
+use crate::line::{LIVENESS_CHECK, Ticket, displaced};
 use crate::outcome::Transcript;
 use crate::tools::{INTERRUPTED, open_calls, result_message};
 use crate::turn::work_name;
@@ -57,7 +57,7 @@ impl Gateway {
             }
             // Somebody ended the turn for us. A retry finds what they recorded.
             if !self.is_at(&ticket.at).await? {
-                return Err(problems::stopping());
+                return Err(displaced());
             }
         }
     }

@@ -1,8 +1,8 @@
 //! Takes a chat's turns, one at a time and in order, across processes.
 //!
 //! A message to a chat that is free costs one commit before its agent starts: its ticket, and the
-//! event that it was accepted. A turn whose process died goes on when its request is repeated, and
-//! is ended as interrupted when another message comes first.
+//! event that it was accepted. A server's turn is taken over by another. One whose command died
+//! goes on when its request is repeated, and is ended as interrupted when another message comes first.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,20 +14,20 @@ use threadle_record::chat::{Event, Prompt, Reply};
 use threadle_record::thread::{Mail, Request};
 use threadle_record::{Object, SessionId};
 use threadle_service::ledger::{Drafts, decode};
-use threadle_service::{Commit, Mode, Signal, lookup, now, problems, wire};
+use threadle_service::{Commit, Mode, Share, Signal, lookup, now, problems, wire};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::Stored;
 use super::feed::{Feed, Room};
 use crate::Gateway;
-use crate::line::{Joined, Ticket};
+use crate::line::{Joined, Ticket, displaced};
 use crate::live::Live;
 
 const TITLE_CHARS: usize = 80;
 const DRAFT_INTERVAL: Duration = Duration::from_millis(100);
 
-struct Sending {
+pub(super) struct Sending {
     gateway: Arc<Gateway>,
     id: SessionId,
     request: Request,
@@ -38,6 +38,7 @@ struct Sending {
     signal: Signal,
     /// Dropped once the message has its place in the line.
     placed: Option<oneshot::Sender<()>>,
+    _share: Share,
 }
 
 /// The title of a chat that begins with this message.
@@ -62,18 +63,12 @@ impl Gateway {
             asked.content.len(),
             self.host.config.limits.text_bytes,
         )?;
+        let share = self.host.runs.admit()?;
         let stored = self.open_chat(&asked.session_id).await?;
         let (id, (placed, has_place)) = (stored.chat.id, oneshot::channel());
-        let sending = Sending {
-            gateway: Arc::clone(self),
-            id,
-            request: lookup::request(&asked.request_id, "SendMessage", &asked.content)?,
-            content: asked.content,
-            room: self.rooms.enter(id),
-            feed: Feed::default(),
-            signal: self.ledger.signal(&stored.name()),
-            placed: Some(placed),
-        };
+        let request = lookup::request(&asked.request_id, "SendMessage", &asked.content)?;
+        let mut sending = Sending::new(self, &stored, request, asked.content, share);
+        sending.placed = Some(placed);
         let gateway = Arc::clone(self);
         let task = self.host.spawn_work(async move {
             let reply = Box::pin(sending.see_through(stored, asked.interrupt)).await?;
@@ -85,6 +80,26 @@ impl Gateway {
 }
 
 impl Sending {
+    pub(super) fn new(
+        gateway: &Arc<Gateway>,
+        stored: &Stored,
+        request: Request,
+        content: String,
+        share: Share,
+    ) -> Self {
+        Self {
+            gateway: Arc::clone(gateway),
+            id: stored.chat.id,
+            request,
+            content,
+            room: gateway.rooms.enter(stored.chat.id),
+            feed: Feed::default(),
+            signal: gateway.ledger.signal(&stored.name()),
+            placed: None,
+            _share: share,
+        }
+    }
+
     async fn see_through(mut self, mut stored: Stored, interrupt: bool) -> Result<Reply, Problem> {
         let (gateway, mut ticket) = (Arc::clone(&self.gateway), stored.ticket(&self.request));
         let is_free = stored.chat.current.is_none()
@@ -96,8 +111,7 @@ impl Sending {
             if gateway.ledger.get(&ticket.at.name).await?.is_some() {
                 self.placed = None;
             }
-            ticket = match gateway.join_line(&stored.scope(), &stored.name(), &self.request).await?
-            {
+            ticket = match gateway.join_line(ticket).await? {
                 Joined::InLine(ticket) => ticket,
                 Joined::Done(reply) => return decode(&reply),
             };
@@ -110,9 +124,21 @@ impl Sending {
             self.take(stored, &ticket, !has_begun).await
         };
         let reply = taken.await;
-        if reply.is_err() {
-            self.room.remove(&self.request.id);
-            gateway.leave_line(ticket.at).await?;
+        self.tidy_up(ticket, reply).await
+    }
+
+    /// Gives up the ticket of a turn that did not end here.
+    pub(super) async fn tidy_up(
+        &self,
+        ticket: Ticket,
+        reply: Result<Reply, Problem>,
+    ) -> Result<Reply, Problem> {
+        let Err(problem) = &reply else { return reply };
+        self.room.remove(&self.request.id);
+        if problem.is_transient() && self.gateway.host.mode == Mode::Server {
+            self.gateway.hand_over(&ticket).await?;
+        } else {
+            self.gateway.leave_line(ticket.at).await?;
         }
         reply
     }
@@ -130,7 +156,7 @@ impl Sending {
         }
         stored.write(&mut commit, Some(Event::Prompted(prompt)));
         match ticket.at.version {
-            0 => ticket.issue(&mut commit, ledger.hold("").await?),
+            0 => self.gateway.issue(ticket, &mut commit).await?,
             _ => commit.check(ticket.at.clone()),
         }
         // Before the commit, since a watcher looks for the feed as soon as it sees the event.
@@ -165,8 +191,11 @@ impl Sending {
                 return is_same.then_some(stored).ok_or_else(problems::request_id_reused);
             }
             stored.check_active()?;
-            if gateway.host.draining.is_cancelled() || !gateway.is_at(&ticket.at).await? {
+            if gateway.host.draining.is_cancelled() {
                 return Err(problems::stopping());
+            }
+            if !gateway.is_at(&ticket.at).await? {
+                return Err(displaced());
             }
             if std::mem::take(&mut interrupt) {
                 gateway.cancel_current(&stored).await?;
@@ -175,7 +204,7 @@ impl Sending {
                 is_first = true;
             } else if stored.chat.current.is_some() {
                 match gateway.current_ticket(&stored).await? {
-                    Some(other) if other.held => gateway.outlast(other).await?,
+                    Some(other) if gateway.is_attended(&other) => gateway.outlast(other).await?,
                     other => gateway.end_abandoned(stored, other).await?,
                 }
             } else if self.begin(&mut stored, ticket).await? {
@@ -184,7 +213,7 @@ impl Sending {
         }
     }
 
-    async fn take(
+    pub(super) async fn take(
         &mut self,
         stored: Stored,
         ticket: &Ticket,

@@ -8,6 +8,7 @@ use threadle_proto::pb;
 use threadle_proto::pb::gateway_frame::Kind as Order;
 use threadle_proto::pb::worker_frame::Kind as Frame;
 use tokio::sync::mpsc;
+use tokio_util::task::TaskTracker;
 
 use super::Seat;
 
@@ -16,6 +17,8 @@ pub struct Connection {
     outgoing: mpsc::UnboundedSender<pb::GatewayFrame>,
     /// `None` once the worker is gone.
     open: Mutex<Option<Open>>,
+    /// Has a token for each of the worker's places that is taken.
+    pub seats: TaskTracker,
 }
 
 #[derive(Default)]
@@ -34,7 +37,11 @@ pub struct Assignment {
 
 impl Connection {
     pub fn new(outgoing: mpsc::UnboundedSender<pb::GatewayFrame>) -> Arc<Self> {
-        Arc::new(Self { outgoing, open: Mutex::new(Some(Open::default())) })
+        Arc::new(Self {
+            outgoing,
+            open: Mutex::new(Some(Open::default())),
+            seats: TaskTracker::new(),
+        })
     }
 
     pub fn send(&self, assignment_id: u32, order: Order) {

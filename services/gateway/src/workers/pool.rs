@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use threadle_proto::pb::gateway_frame::Kind as Order;
 use tokio::sync::oneshot;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::connection::{Assignment, Connection};
 
@@ -43,6 +44,7 @@ struct Place {
     pool: Pool,
     member: u64,
     connection: Arc<Connection>,
+    _taken: TaskTrackerToken,
 }
 
 /// A worker takes no more turns once this is dropped.
@@ -114,6 +116,7 @@ impl Pool {
             pool: self.clone(),
             member: id,
             connection: Arc::clone(&member.connection),
+            _taken: member.connection.seats.token(),
         }))
     }
 

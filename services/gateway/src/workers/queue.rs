@@ -11,7 +11,7 @@ use threadle_record::canonical::Blob;
 use threadle_record::human::Exchange;
 use threadle_record::thread::Mail;
 use threadle_service::ledger::{Claims, Drafts, decode};
-use threadle_service::{Commit, Signal, problems, telemetry, wire};
+use threadle_service::{Commit, Signal, now, problems, telemetry, wire};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -25,6 +25,7 @@ use crate::turn::Turn;
 
 const CLEANUP_PREFIX: &str = "cleanup/";
 const MAX_CLAIM: u32 = 256;
+const PAUSE_MILLIS_PER_LOSS: u64 = 200;
 
 canonical! {
     struct Cleanup {
@@ -35,6 +36,13 @@ canonical! {
 
 fn waiting_in(queue: String) -> pb::Placement {
     pb::Placement { queue, ..pb::Placement::default() }
+}
+
+/// Turns that lose their workers together come back apart, so that only the guilty one fails.
+fn after_losses(queue: String, losses: u32) -> pb::Placement {
+    let longest = PAUSE_MILLIS_PER_LOSS * u64::from(losses);
+    let due_at = if losses > 1 { now() + fastrand::u64(..longest) } else { 0 };
+    pb::Placement { due_at, ..waiting_in(queue) }
 }
 
 fn waiting(turn: &Turn, found: &Found) -> pb::TurnOutcome {
@@ -68,11 +76,19 @@ impl Gateway {
         found.map(|found| found.outcome().unwrap_or_else(|| Ok(waiting(turn, &found)))).transpose()
     }
 
-    pub(super) async fn enqueue(&self, turn: &Turn) -> Result<pb::TurnOutcome, Problem> {
+    pub(super) async fn enqueue(
+        &self,
+        turn: &Turn,
+        losses: u32,
+    ) -> Result<pb::TurnOutcome, Problem> {
         loop {
-            let record =
-                StoredTurn { request: Blob(turn.request.encode_to_vec()), ..StoredTurn::default() };
-            let placement = waiting_in(queue_name(&turn.request.agent, turn.is_question()));
+            let record = StoredTurn {
+                request: Blob(turn.request.encode_to_vec()),
+                losses,
+                ..StoredTurn::default()
+            };
+            let placement =
+                after_losses(queue_name(&turn.request.agent, turn.is_question()), losses);
             if let Some(found) = self.store_turn(turn, 0, record, placement).await? {
                 return Ok(waiting(turn, &found));
             }
@@ -121,7 +137,7 @@ impl Gateway {
                 commit.write(&claimed.name, version, &cleanup).placement = Some(waiting_in(queue));
             }
         } else {
-            let held = Found::new(claimed)?;
+            let mut held = Found::new(claimed)?;
             let request = pb::TurnRequest::decode(held.record.request.0.as_slice())
                 .map_err(problems::damaged)?;
             let caller = request.claim.clone().unwrap_or_default().name;
@@ -132,7 +148,7 @@ impl Gateway {
             let served = match Turn::new(self, request) {
                 Ok(turn) => {
                     let turn = Arc::new(turn);
-                    self.serve_for(&caller, &turn, &held.at, signal, seat).instrument(span).await
+                    self.serve_for(&caller, &turn, &mut held, signal, seat).instrument(span).await
                 }
                 Err(problem) => Some(outcome::failed(problem)),
             };
@@ -148,7 +164,8 @@ impl Gateway {
             } else if let Some(outcome) = served {
                 return self.finish_turn(held, outcome, Some(&caller)).await.map(drop);
             }
-            commit.write(&held.at.name, version, &held.record).placement = Some(waiting_in(queue));
+            commit.write(&held.at.name, version, &held.record).placement =
+                Some(after_losses(queue, held.record.losses));
         }
         self.ledger.commit(commit).await.map(drop)
     }
@@ -158,10 +175,11 @@ impl Gateway {
         &self,
         caller: &str,
         turn: &Arc<Turn>,
-        held: &pb::RefVersion,
+        held: &mut Found,
         mut signal: Signal,
         seat: Option<Seat>,
     ) -> Option<pb::TurnOutcome> {
+        let (losses, held) = (&mut held.record.losses, &held.at);
         let (sender, mut activity) = mpsc::unbounded_channel();
         let live = Live::new(CancellationToken::new(), move |kind| drop(sender.send(kind)));
         live.begin(turn);
@@ -195,7 +213,7 @@ impl Gateway {
             }
         };
         tokio::select! {
-            outcome = self.serve_here(turn, seat, &live, || live.interrupted.cancelled()) => outcome,
+            outcome = self.serve_here(turn, seat, losses, &live, || live.interrupted.cancelled()) => outcome,
             never = watch => never,
             never = show => never,
             never = listen => never,

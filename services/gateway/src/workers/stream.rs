@@ -71,6 +71,9 @@ impl Gateway {
         hello.agents.sort();
         hello.agents.dedup();
         self.admit(&hello, caller.as_deref())?;
+        if self.host.draining.is_cancelled() {
+            return Err(problems::stopping());
+        }
 
         let presence = self.announce(&hello).await?;
         connection
@@ -127,8 +130,15 @@ impl Gateway {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         ticks.reset();
         let mut silent_ticks = 0;
+        let mut draining = std::pin::pin!(self.host.draining.cancelled());
         loop {
             tokio::select! {
+                // The worker finishes what it has, and is then free to serve another gateway.
+                () = &mut draining, if !connection.seats.is_closed() => {
+                    drop(membership.take());
+                    connection.seats.close();
+                }
+                () = connection.seats.wait(), if connection.seats.is_closed() => return Err(problems::stopping()),
                 request = incoming.message() => {
                     let Some(request) = request? else { return Ok(()) };
                     silent_ticks = 0;

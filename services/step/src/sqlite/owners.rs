@@ -1,29 +1,43 @@
 //! Who is alive. An owner holds a lock on a file of its name, which the kernel frees if it dies.
+//!
+//! For an owner in another process it is the step service that holds the lock, and the owner may
+//! well outlive that. Such a file is marked, and its owner gets a few seconds to attend again.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::ErrorKind;
-use std::path::PathBuf;
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use threadle_service::auth::create_private_folder;
+use tokio_util::sync::CancellationToken;
 
 use crate::StoreError;
 use crate::store::Result;
 
 /// A dead owner's file is kept this long, in case it was only its step service that died.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(24 * 3600);
+const GRACE: Duration = Duration::from_secs(5);
+
+/// A file's length is its mark: none, that its owner is in another process, and that its lock was
+/// first found free at its time of modification.
+const REMOTE: u64 = 1;
+const MISSED: u64 = 2;
 
 pub struct Owners {
     folder: PathBuf,
     /// An owner that reconnects before we notice that it left shares its own lock.
     attending: Arc<Mutex<HashMap<String, Weak<Lock>>>>,
+    /// Set if owners attend from other processes: since when, and whether this one has stopped.
+    serving: OnceLock<(Instant, CancellationToken)>,
 }
 
 pub struct Lock {
-    _file: File,
+    file: File,
+    stopped: Option<CancellationToken>,
     owner: String,
     path: PathBuf,
     attending: Arc<Mutex<HashMap<String, Weak<Lock>>>>,
@@ -31,7 +45,11 @@ pub struct Lock {
 
 impl Owners {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, attending: Arc::default() }
+        Self { folder, attending: Arc::default(), serving: OnceLock::new() }
+    }
+
+    pub fn serve_others(&self, stopped: CancellationToken) {
+        self.serving.get_or_init(|| (Instant::now(), stopped));
     }
 
     pub fn attend(&self, owner: &str) -> Result<Arc<Lock>> {
@@ -47,14 +65,17 @@ impl Owners {
             return Ok(lock);
         }
         let path = self.folder.join(owner);
-        if attending.contains_key(owner) {
-            // Its former lock is being dropped, and cannot be until we return.
-            fs::remove_file(&path)?;
-        }
-        let file = File::create(&path)?;
+        // It replaces any earlier file, whose lock a frozen step service may hold for ever.
+        let draft = self.folder.join(format!("{owner}.{}", std::process::id()));
+        let (file, stopped) = (File::create(&draft)?, self.serving.get().map(|it| it.1.clone()));
         file.lock()?;
+        if stopped.is_some() {
+            file.set_len(REMOTE)?;
+        }
+        fs::rename(&draft, &path)?;
         let lock = Arc::new(Lock {
-            _file: file,
+            file,
+            stopped,
             owner: owner.to_owned(),
             path,
             attending: Arc::clone(&self.attending),
@@ -68,12 +89,23 @@ impl Owners {
         if self.attending.lock().contains_key(owner) {
             return true;
         }
-        is_name(owner)
-            && match File::open(self.folder.join(owner)) {
-                // Shared, so that two who look at once do not take each other for the owner.
-                Ok(file) => file.try_lock_shared().is_err(),
-                Err(error) => error.kind() != ErrorKind::NotFound,
-            }
+        let doubt = |error: io::Error| error.kind() != ErrorKind::NotFound;
+        is_name(owner) && self.shows_life(&self.folder.join(owner)).unwrap_or_else(doubt)
+    }
+
+    fn shows_life(&self, path: &Path) -> io::Result<bool> {
+        let file = File::options().read(true).write(true).open(path)?;
+        // Shared, so that two who look at once do not take each other for the owner.
+        if file.try_lock_shared().is_err() {
+            return Ok(true);
+        }
+        let mark = file.metadata()?;
+        let has_just_started = self.serving.get().is_some_and(|(since, _)| since.elapsed() < GRACE);
+        Ok(match mark.len() {
+            REMOTE => file.set_len(MISSED).is_ok(),
+            MISSED => has_just_started || mark.modified()?.elapsed().is_ok_and(|age| age < GRACE),
+            _ => false,
+        })
     }
 
     fn forget_the_long_dead(&self) -> Result<()> {
@@ -83,7 +115,9 @@ impl Owners {
                 .and_then(|file| file.modified())
                 .ok()
                 .and_then(|at| at.elapsed().ok());
-            if age > Some(FORGOTTEN_AFTER) && !self.is_alive(&entry.file_name().to_string_lossy()) {
+            if age > Some(FORGOTTEN_AFTER)
+                && File::open(entry.path()).is_ok_and(|file| file.try_lock_shared().is_ok())
+            {
                 let _ = fs::remove_file(entry.path());
             }
         }
@@ -100,7 +134,12 @@ impl Drop for Lock {
         let mut attending = self.attending.lock();
         if attending.get(&self.owner).is_some_and(|lock| lock.strong_count() == 0) {
             attending.remove(&self.owner);
-            let _ = fs::remove_file(&self.path);
+            let (ours, there) = (self.file.metadata(), fs::metadata(&self.path));
+            let is_ours = ours.is_ok_and(|ours| there.is_ok_and(|there| there.ino() == ours.ino()));
+            // If it is we who are going, the owner may not be.
+            if is_ours && !self.stopped.as_ref().is_some_and(CancellationToken::is_cancelled) {
+                let _ = fs::remove_file(&self.path);
+            }
         }
     }
 }

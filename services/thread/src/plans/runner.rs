@@ -68,6 +68,9 @@ impl Plans {
         if host.draining.is_cancelled() {
             return Err(problems::stopping());
         }
+        if stored.state.version == 0 {
+            host.runs.admit()?;
+        }
         // In a task of its own: a caller that hangs up must not leave a claim with no runner.
         let taking = host.spawn_work(async move {
             let (ledger, host) = (&plans.threads.patient, &plans.threads.host);

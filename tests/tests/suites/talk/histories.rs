@@ -67,9 +67,8 @@ async fn every_history_is_valid_after_cancels_crashes_and_forks_at_random_points
         }
         if random.u8(..5) == 0 {
             rig.server.restart(Part::Serve);
-        } else {
-            sessions.cancel(&id).await;
         }
+        rig.sessions().cancel(&id).await;
         drop(reply.await);
     }
     let requests = rig.model.requests();

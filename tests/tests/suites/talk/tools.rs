@@ -83,7 +83,7 @@ async fn a_stop_and_a_resume_with_more_to_say_repeat_no_call() {
 }
 
 #[tokio::test]
-async fn a_repeated_message_goes_on_after_a_crash() {
+async fn another_server_goes_on_with_a_crashed_turn_and_a_repeated_message_gets_its_reply() {
     let mut rig = Rig::start(SHELL, pay_and_wait);
     let id = rig.sessions().create("").await;
     let lost = rig.sessions().send(message(&id, "m", "Pay."));
@@ -92,8 +92,9 @@ async fn a_repeated_message_goes_on_after_a_crash() {
         .contains("ToolResult")
     {}
     rig.home.wait_for_file("work/started");
-    rig.server.restart(Part::Serve);
+    rig.server = Server::start(&rig.home, Layout::Together);
     lost.await.unwrap_err();
+    eventually("the turn", async || rig.sessions().get(&id).await.turn_count.checked_sub(1)).await;
     let reply = rig.sessions().send(message(&id, "m", "Pay.")).await.unwrap();
     assert_eq!((reply.turn, reply.messages[0].tool_calls.len(), reply.messages.len()), (1, 2, 4));
     assert_paid_once(&rig);

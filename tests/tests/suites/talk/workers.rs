@@ -1,5 +1,6 @@
 //! Workers' questions and notes, on the bare protocol.
 
+use futures::FutureExt;
 use futures::channel::mpsc;
 use pb::gateway_frame::Kind as Down;
 use pb::worker_frame::Kind as Up;
@@ -122,6 +123,73 @@ async fn a_question_left_open_frees_the_worker_and_its_turn_comes_again() {
         worker.reply(DONE);
         assert_eq!(rig.join(&thread).await.state(), pb::ThreadState::Ended);
     }
+}
+
+#[tokio::test]
+async fn a_resumed_thread_needs_a_human_again_when_its_remote_worker_comes_to_an_open_question() {
+    let rig = rig("0s");
+    let other = Server::start(&rig.home, Layout::Together);
+    let mut worker = Worker::connect(&other).await;
+    // A command's turns reach any worker through the queue.
+    let thread = rig.home.field("thread start chore -p x --agent w", "/id");
+    for _ in 0..2 {
+        let _run = rig.home.spawn(&format!("thread resume {thread}"));
+        worker.turn().await;
+        worker.ask();
+        assert!(matches!(worker.next().await, Down::Cancel(_)));
+        worker.reply("");
+        assert_eq!(rig.join(&thread).await.waiting_for, "a human");
+        rig.home.json(&format!("thread stop {thread}"));
+    }
+    rig.sessions().questions(1).await;
+}
+
+#[tokio::test]
+async fn a_turn_that_kills_every_worker_suspends_its_thread() {
+    let rig = rig("1h");
+    let thread = rig.run(CHORE, "w").await;
+    for _ in 0..10 {
+        Worker::connect(&rig.server).await.turn().await;
+    }
+    let reason = rig.join(&thread).await.reason;
+    assert!(reason.contains("10 workers were lost"), "{reason}");
+}
+
+#[tokio::test]
+async fn a_stopping_gateway_lets_a_worker_finish_its_turn_and_then_go() {
+    let rig = Rig::start("\n[agents.w]\nkind = 'worker'\n[server]\ngrace = '10m'", |_| {
+        Answer::held("", &Gate::new(), "")
+    });
+    // This turn keeps the server from exiting.
+    rig.run(CHORE, "gpt").await;
+    until("the model", || !rig.model.requests().is_empty()).await;
+    let (go, client) = (tokio::sync::watch::Sender::new(false), rig.server.client());
+    let (began, mut turns) = mpsc::unbounded();
+    let allowed = go.subscribe();
+    let worker = threadle_client::Worker::new("w", move |_| {
+        let (began, mut allowed) = (began.clone(), allowed.clone());
+        async move {
+            began.unbounded_send(())?;
+            allowed.wait_for(|go| *go).await?;
+            Ok(DONE)
+        }
+    });
+    let _serving = crate::common::serve(worker, &client);
+    let until_workers = async |count| {
+        let counted =
+            async || client.agents().await.unwrap().iter().map(|it| it.workers).sum::<u32>();
+        eventually("the workers", async || (counted().await == count).then_some(())).await
+    };
+    until_workers(1).await;
+    let thread = rig.run(CHORE, "w").await;
+    in_time("the turn", turns.next()).await;
+    rig.server.process(threadle_tests::Part::Serve).signal(threadle_tests::Signal::TERM);
+    let is_stopping = async || rig.sessions().send(message("", "", "")).await.err();
+    eventually("the stop", async || is_stopping().await.filter(|it| it.is_transient())).await;
+    go.send_replace(true);
+    assert_eq!(rig.join(&thread).await.state(), pb::ThreadState::Ended);
+    until_workers(0).await;
+    assert!(turns.next().now_or_never().is_none());
 }
 
 #[tokio::test]
