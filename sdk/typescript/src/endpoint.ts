@@ -92,7 +92,8 @@ function targetOf(urls: URL[], secure: boolean): string {
   const addresses = urls.map((url) => `${url.hostname}:${url.port || (secure ? 443 : 80)}`).join();
   if (urls.length === 1) return `dns:${addresses}`;
   const [version, ...others] = new Set(urls.map((url) => isIP(url.hostname.replace(/[[\]]/g, ""))));
-  const refuse = (why: string) => invalid(`cannot use "${addresses}" as a server's address: ${why}`);
+  const refuse = (why: string): ThreadleError =>
+    invalid(`cannot use "${addresses}" as a server's address: ${why}`);
   if (!version || others.length > 0) {
     throw refuse("a list takes IPv4 addresses or IPv6 addresses, and no names");
   }
