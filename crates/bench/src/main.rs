@@ -12,6 +12,7 @@ mod programs;
 mod report;
 mod review_loop;
 mod scale;
+mod status;
 mod syncs;
 
 use std::path::PathBuf;
@@ -84,6 +85,8 @@ const MEASURES: &[Measure] = &[
         peers: RUST,
         take: |bench| Box::pin(coding_agent::warm_step(bench)),
     },
+    Measure { name: "status", peers: RUST, take: |bench| Box::pin(status::listing(bench)) },
+    Measure { name: "supervisor", peers: RUST, take: |bench| Box::pin(status::supervisor(bench)) },
     Measure { name: "syncs", peers: RUST, take: |bench| Box::pin(syncs::syncs(bench)) },
 ];
 

@@ -71,6 +71,12 @@ pub enum Command {
     Chat(chat::Chat),
     /// Ask or tell a busy agent something, without interrupting it
     Btw(btw::Btw),
+    /// See where threads and sessions stand
+    Status(crate::commands::status::Status),
+    /// Talk with a master agent that knows where all of a project's work stands
+    Supervise(crate::commands::supervise::Supervise),
+    /// Hand work over to a new chat or thread, with a card that says where it stands
+    Takeover(crate::commands::takeover::Takeover),
     /// Inspect, fork, pause and close chats
     #[command(subcommand)]
     Session(session::Command),

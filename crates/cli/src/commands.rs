@@ -10,8 +10,11 @@ pub mod question;
 pub mod run;
 pub mod session;
 pub mod setup;
+pub mod status;
 pub mod step;
 pub mod store;
+pub mod supervise;
+pub mod takeover;
 pub mod thread;
 pub mod workflow;
 
@@ -33,6 +36,9 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<Exit> {
         Command::Plan(command) => command.run(context).await,
         Command::Chat(command) => command.run(context).await,
         Command::Btw(command) => command.run(context).await,
+        Command::Status(command) => command.run(context).await,
+        Command::Supervise(command) => command.run(context).await,
+        Command::Takeover(command) => command.run(context).await,
         Command::Session(command) => command.run(context).await,
         Command::Question(command) => command.run(context).await,
         Command::Agent(command) => command.run(context).await,

@@ -7,6 +7,7 @@ mod draft;
 mod json;
 pub mod message;
 mod spinner;
+pub mod status;
 pub mod step;
 mod table;
 pub mod text;

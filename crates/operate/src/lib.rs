@@ -11,7 +11,9 @@ mod plans;
 mod read;
 mod report;
 mod start;
+mod status;
 mod steer;
+pub mod supervisor;
 mod talk;
 mod wait;
 
@@ -33,6 +35,8 @@ pub fn tools(grant: &str, client: &Client) -> Vec<Arc<dyn Tool>> {
             tool::<start::StartWorkflow>(client),
             tool::<start::StartPlan>(client),
             tool::<wait::Wait>(client),
+            tool::<status::ListStatuses>(client),
+            tool::<status::ReadStatus>(client),
             tool::<read::ListThreads>(client),
             tool::<read::ListPlans>(client),
             tool::<read::ListSteps>(client),

@@ -2,10 +2,20 @@
 //!
 //! Apart from looking for a git root and asking the machine's name, nothing here does I/O.
 
+mod briefing;
 mod calls;
+mod card;
+mod digest;
+mod events;
 mod place;
+mod report;
 mod scrub;
 
+pub use briefing::{Briefing, SUPERVISOR_INSTRUCTIONS, state_word};
 pub use calls::note_calls;
+pub use card::card;
+pub use digest::{Digest, Mark, Standing};
+pub use events::{Change, Events, Source};
 pub use place::{BadProject, check_project, device, facts, folder_of, git_root_name, project_of};
+pub use report::{Asking, Report, UPKEEP_INSTRUCTIONS};
 pub use scrub::{clipped, line, scrubbed};

@@ -53,6 +53,13 @@ impl Context<'_> {
         self.llm.context_tokens as usize * BYTES_PER_TOKEN / 8 * 7
     }
 
+    /// Adds to the prompt, for this turn's requests only.
+    pub fn brief(&mut self, briefing: &str) {
+        if let Some(Part::Text(prompt)) = self.prompt.as_mut().and_then(|it| it.parts.first_mut()) {
+            prompt.push_str(briefing);
+        }
+    }
+
     /// `said` are the turn's messages after its prompt.
     pub fn view<'a>(&'a self, said: &'a [Message]) -> View<'a> {
         let past = self.history.iter().flat_map(|turn| {

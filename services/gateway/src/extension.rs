@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 pub use threadle_operate::bus::Incoming;
+use threadle_proto::Problem;
 use threadle_record::chat::Rights;
 use threadle_tools::Tool;
 
@@ -18,6 +19,16 @@ pub trait Extension: Send + Sync {
     /// What has come for the agent. It is asked before each request to the model.
     async fn incoming(&self, _user: &ToolUser) -> Option<Incoming> {
         None
+    }
+
+    /// What to send the model after a turn's prompt, within `bytes`. It is not recorded.
+    async fn briefing(
+        &self,
+        _user: &ToolUser,
+        _prompt: &str,
+        _bytes: usize,
+    ) -> Result<String, Problem> {
+        Ok(String::new())
     }
 }
 

@@ -110,6 +110,16 @@ impl Kit<'_> {
         self.granted.iter().map(|granted| granted.tool.spec().clone()).chain(ask_human).collect()
     }
 
+    /// What the extensions add to the turn's prompt, which with it takes at most `bytes`.
+    pub async fn briefing(&self, bytes: usize) -> Result<String, Fault> {
+        let (prompt, mut text) = (&self.turn.request.prompt, String::new());
+        for extension in &self.extensions {
+            let left = bytes.saturating_sub(prompt.len() + text.len());
+            text += &extension.briefing(&self.user, prompt, left).await?;
+        }
+        Ok(text)
+    }
+
     pub async fn take_incoming(&self, transcript: &mut Transcript) -> Result<(), Fault> {
         for extension in &self.extensions {
             if let Some(incoming) = extension.incoming(&self.user).await {

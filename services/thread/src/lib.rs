@@ -23,14 +23,16 @@ mod prompt;
 mod receipt;
 mod rules;
 mod runner;
+mod status;
 mod stored;
 mod submit;
 mod view;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use threadle_proto::pb;
 use threadle_proto::pb::agent_gateway_client::AgentGatewayClient;
+use threadle_proto::pb::status_service_server::StatusServiceServer;
 use threadle_proto::pb::step_service_client::StepServiceClient;
 use threadle_proto::pb::thread_service_server::ThreadServiceServer;
 use threadle_service::{Host, Ledger, Mode, Mux, Router, Transport, roomy};
@@ -46,10 +48,12 @@ struct Threads {
     turns: Mux<pb::RunTurnRequest, pb::RunTurnResponse>,
     catalog: catalog::Catalog,
     workspace: threadle_service::Workspace,
+    /// The project of each directory whose work has none recorded.
+    projects: OnceLock<quick_cache::sync::Cache<String, String>>,
 }
 
-/// `ThreadService` and `PlanService`, on the services that the transports reach. A server also begins to take over
-/// the runs that were submitted to any server.
+/// `ThreadService`, `PlanService` and `StatusService`, on the services that the transports reach. A
+/// server also begins to take over the runs that were submitted to any server.
 pub fn router(
     host: &Host,
     step: Transport,
@@ -71,11 +75,14 @@ pub fn router(
         turns,
         catalog: catalog::Catalog::new(&host.config, &ledger),
         workspace: threadle_service::Workspace::new(host)?,
+        projects: OnceLock::new(),
         ledger,
     });
     if host.mode == Mode::Server {
         host.spawn(runner::take_over(Arc::clone(&threads)));
         host.spawn(chores::take_over(Arc::clone(&threads)));
     }
-    Ok(plans::router(&threads, bus).with(roomy!(ThreadServiceServer::new(grpc::Service(threads)))))
+    Ok(plans::router(&threads, bus)
+        .with(roomy!(StatusServiceServer::new(status::Service(Arc::clone(&threads)))))
+        .with(roomy!(ThreadServiceServer::new(grpc::Service(threads)))))
 }

@@ -9,7 +9,7 @@ use crate::{Threads, view};
 
 const EVERY_THREAD: &str = "thread";
 
-fn state_label(state: pb::ThreadState) -> String {
+pub fn state_label(state: pb::ThreadState) -> String {
     format!("state={}", view::state_word(state))
 }
 

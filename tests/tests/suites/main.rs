@@ -23,6 +23,7 @@ mod replicas;
 mod requests;
 mod retries;
 mod scripts;
+mod status;
 mod streams;
 mod suspensions;
 mod talk;

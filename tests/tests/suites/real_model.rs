@@ -10,7 +10,7 @@ use crate::scripts::model_config;
 
 /// So small a model repeats itself until it is cut off. These make it likelier to end a reply
 /// (token 2), a string or a list.
-const TERSE: &str = r#"
+pub const TERSE: &str = r#"
 temperature = 0.3
 max_tokens = 160
 [agents.model.params]

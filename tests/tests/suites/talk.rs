@@ -7,6 +7,6 @@ mod histories;
 mod local_model;
 mod operate;
 mod questions;
-mod rig;
+pub mod rig;
 mod tools;
 mod workers;

@@ -46,6 +46,9 @@ pub struct NewThread {
     /// Where the agents work [default: here, or the server's workspace]
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
+    /// The project that `status` lists it under [default: the name of its git root]
+    #[arg(long, value_name = "NAME")]
+    project: Option<String>,
     /// A label to find the thread by; may be repeated
     #[arg(long = "label", value_name = "K=V", value_parser = values::label)]
     labels: Vec<(String, String)>,
@@ -64,6 +67,7 @@ impl NewThread {
             prompt: prompt::read(context, self.prompt)?,
             agent: self.agent.unwrap_or_default(),
             cwd: context.directory(self.cwd.as_deref().or(here))?,
+            project: self.project.unwrap_or_default(),
             labels: self.labels.into_iter().collect(),
             ..Default::default()
         })

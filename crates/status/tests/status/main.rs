@@ -1,3 +1,5 @@
+mod briefing;
+mod digest;
 mod facts;
 mod scrub;
 

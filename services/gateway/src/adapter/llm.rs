@@ -28,7 +28,9 @@ pub async fn say(
     live: &Live,
 ) -> Result<Said, Fault> {
     let kit = gateway.kit(attempt.turn, llm).await?;
-    let (context, specs) = (gateway.context(attempt.turn, llm).await?, kit.specs());
+    let (mut context, specs) = (gateway.context(attempt.turn, llm).await?, kit.specs());
+    // The rest is for the session's history and the results of tools.
+    context.brief(&kit.briefing(context.room() / 3).await?);
     loop {
         Box::pin(kit.finish_calls(transcript, live)).await?;
         let limit = gateway.host.config.limits.model_calls;

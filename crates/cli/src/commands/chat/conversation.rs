@@ -12,6 +12,7 @@ use threadle_client::{Client, Problem};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tonic::Code;
 
+use super::Reminders;
 use super::input::{HELP, Input, Line};
 use super::turn::Turn;
 use crate::commands::btw;
@@ -24,6 +25,7 @@ const PROMPT: &str = "> ";
 
 pub struct Conversation<'a> {
     pub questions: Questions,
+    pub reminders: Option<&'a mut Reminders>,
     client: &'a Client,
     out: Output,
     session_id: String,
@@ -39,6 +41,7 @@ pub struct Conversation<'a> {
 enum Happening {
     Event(anyhow::Result<pb::SessionEvent>),
     Input,
+    Reminder,
     Interrupt,
     Terminate,
 }
@@ -54,7 +57,17 @@ impl<'a> Conversation<'a> {
     ) -> Self {
         let questions = Questions::new(out, !matches!(input, Input::Closed));
         let (leaving, queue) = (only.as_ref().map(|_| Exit::Done), only.into_iter().collect());
-        Self { questions, client, out, session_id, input, queue, turn: None, leaving }
+        Self {
+            questions,
+            reminders: None,
+            client,
+            out,
+            session_id,
+            input,
+            queue,
+            turn: None,
+            leaving,
+        }
     }
 
     pub async fn run(mut self) -> anyhow::Result<Exit> {
@@ -62,6 +75,7 @@ impl<'a> Conversation<'a> {
         let mut terminate = signal(SignalKind::terminate())?;
         loop {
             if self.turn.is_none() {
+                self.reminders.iter_mut().for_each(|reminders| reminders.show());
                 match (self.queue.pop_front(), self.leaving) {
                     (Some(text), _) => {
                         self.turn =
@@ -73,6 +87,7 @@ impl<'a> Conversation<'a> {
             }
             let outcome = match self.wait(&mut interrupt, &mut terminate).await? {
                 Happening::Event(event) => self.show(event, &mut interrupt).await,
+                Happening::Reminder => Ok(()),
                 Happening::Input => self.read(&mut interrupt).await,
                 Happening::Interrupt if self.is_interactive() => self.cancel(&mut interrupt).await,
                 Happening::Interrupt | Happening::Terminate => {
@@ -111,12 +126,14 @@ impl<'a> Conversation<'a> {
             output::write(self.prompt())?;
         }
         let event = OptionFuture::from(self.turn.as_mut().map(Turn::next));
+        let reminder = OptionFuture::from(self.reminders.as_mut().map(|it| it.arrival()));
         let happening = tokio::select! {
             biased;
             _ = interrupt.recv() => Happening::Interrupt,
             _ = terminate.recv() => Happening::Terminate,
             ready = self.input.ready(), if is_listening => ready.map(|()| Happening::Input)?,
             Some(event) = event => Happening::Event(event),
+            Some(arrived) = reminder => arrived.map(|()| Happening::Reminder)?,
         };
         if is_prompting {
             Term::stdout().clear_line()?;
