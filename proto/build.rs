@@ -15,7 +15,15 @@ fn main() -> Result<(), Box<dyn Error>> {
     files.sort();
     let descriptors = protox::compile(files, ["."])?;
     let encoded = descriptors.encode_to_vec();
-    fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), &encoded)?;
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("descriptors.bin"), &encoded)?;
+    let mut methods = Vec::new();
+    for service in descriptors.file.iter().flat_map(|file| &file.service) {
+        let names = service.method.iter().map(|method| method.name());
+        methods.extend(names.map(|method| format!("{}/{method}", service.name())));
+    }
+    methods.sort();
+    fs::write(out.join("methods.rs"), format!("&{methods:?}"))?;
 
     tonic_prost_build::configure()
         .compile_well_known_types(true)

@@ -83,6 +83,20 @@ use_mcp_servers() {
     PATH=$PATH:$prefix/node_modules/.bin
 }
 
+# Puts prometheus, promtool and rotel-agent, an OpenTelemetry collector, on PATH.
+use_monitoring() {
+    repeated && return
+    local debian=$cache/prometheus-debian venv=$cache/rotel-0.0.1a15
+    [[ -e $debian/installed ]] || unpack_debian "$debian" Prometheus prometheus
+    if [[ ! -e $venv/installed ]]; then
+        need python3 "to install Rotel"
+        attempt "make a Python environment" python3 -m venv --clear "$venv"
+        attempt "install Rotel" "$venv/bin/pip" install --no-deps rotel==0.0.1a15
+        touch "$venv/installed"
+    fi
+    PATH=$PATH:$debian/usr/bin:$(echo "$venv"/lib/python*/site-packages/rotel)
+}
+
 free_port() {
     python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])'
 }

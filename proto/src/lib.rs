@@ -17,6 +17,9 @@ pub mod pb {
 /// The encoded `FileDescriptorSet`, for reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
+/// Every call, such as `ThreadService/RunThread`, in order.
+pub const METHODS: &[&str] = include!(concat!(env!("OUT_DIR"), "/methods.rs"));
+
 /// The largest gRPC message that a client or a server accepts. A step holds its reply several
 /// times over, and the limits that users meet are checked on the texts themselves.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 30;

@@ -77,7 +77,9 @@ impl From<Status> for Problem {
             // A server that thaws to find many calls cancelled closes the connection this way.
             || (status.code() == Code::ResourceExhausted && status.source().is_some());
         let code = if broke { Code::Unavailable } else { status.code() };
-        match std::iter::successors(status.source(), |&cause| cause.source()).last() {
+        let cause = std::iter::successors(status.source(), |&cause| cause.source()).last();
+        // For some errors, such as those of TLS, tonic makes the message out of the cause.
+        match cause.filter(|cause| !status.message().contains(&cause.to_string())) {
             Some(cause) => Self::new(code, "", format_args!("{}: {cause}", status.message())),
             None => Self::new(code, "", status.message()),
         }
@@ -93,5 +95,22 @@ impl From<Problem> for pb::Failure {
 impl From<pb::Failure> for Problem {
     fn from(pb::Failure { code, reason, message, hint }: pb::Failure) -> Self {
         Self { code: code.into(), reason, message, hint }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io;
+    use std::sync::Arc;
+
+    use super::*;
+
+    #[test]
+    fn a_cause_is_told_once() {
+        for message in ["connect error", "connect error: unknown issuer"] {
+            let mut status = Status::unavailable(message);
+            status.set_source(Arc::new(io::Error::other("unknown issuer")));
+            assert_eq!(Problem::from(status).message, "connect error: unknown issuer");
+        }
     }
 }

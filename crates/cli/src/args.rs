@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 use crate::commands::{
-    agent, btw, bus, chat, plan, question, run, session, setup, step, store, thread, workflow,
+    agent, btw, bus, changes, chat, plan, question, run, session, setup, step, store, thread,
+    token, workflow,
 };
 
 const AFTER_HELP: &str = "\
@@ -100,6 +101,11 @@ pub enum Command {
     Schema(setup::Schema),
     /// Print a shell's completion script
     Completions(setup::Completions),
+    /// Create, rotate and revoke the tokens that servers accept
+    #[command(subcommand)]
+    Token(token::Command),
+    /// List which token made which change, newest first
+    Changes(changes::Changes),
     /// Run every service in this process, for clients, workers and the web console
     Serve {
         #[command(flatten)]

@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod btw;
 pub mod bus;
+pub mod changes;
 pub mod chat;
 pub mod doctor;
 pub mod plan;
@@ -16,6 +17,7 @@ pub mod store;
 pub mod supervise;
 pub mod takeover;
 pub mod thread;
+pub mod token;
 pub mod workflow;
 
 use futures::{StreamExt, TryStreamExt};
@@ -48,6 +50,8 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<Exit> {
         Command::Doctor => doctor::run(context).await,
         Command::Schema(command) => command.run(),
         Command::Completions(command) => command.run(),
+        Command::Token(command) => command.run(context).await,
+        Command::Changes(command) => command.run(context).await,
         Command::Serve { grpc, http } => {
             embed::serve(Config::clone(&context.config), grpc, http).await.map(|()| Exit::Done)
         }

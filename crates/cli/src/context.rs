@@ -69,12 +69,8 @@ impl Context {
 
     /// Checks that the server is there, since later calls would wait a minute for it to return.
     async fn reach(&self, url: &str) -> anyhow::Result<Client> {
-        let mut endpoint = Endpoint::discover(url.to_owned(), Some(&self.config.data))?;
-        if let Some(ca) = &self.config.services.ca {
-            let pem = std::fs::read(ca).with_context(|| format!("cannot read {}", ca.display()))?;
-            endpoint.ca = Some(pem);
-        }
-        let client = Client::connect(endpoint)?;
+        let token = Endpoint::discover(url.to_owned(), Some(&self.config.data))?.token;
+        let client = Client::new(threadle_service::dial(&self.config, url, token)?);
         let hasty = client.clone().with_patience(STARTING);
         let cause = match tokio::time::timeout(SILENT, hasty.ping()).await {
             Err(_) => "it does not answer".to_owned(),
@@ -83,7 +79,8 @@ impl Context {
         };
         let message = format!("cannot reach the server at {url}: {cause}");
         let hint = "check that `threadle serve` is running there; one with TLS needs https:// and \
-                    a certificate that the system or `[services] ca` trusts";
+                    a certificate that the system or THREADLE_CA trusts, and one with mutual TLS \
+                    needs THREADLE_CERT and THREADLE_KEY";
         Err(Problem::new(Code::Unavailable, "SERVER_UNREACHABLE", message).hint(hint).into())
     }
 }

@@ -38,7 +38,7 @@ impl Stores {
 impl Embedded {
     pub async fn start(config: Arc<Config>) -> anyhow::Result<Self> {
         let host = Host::new(config, Mode::Command);
-        let telemetry = Telemetry::start(NAME, &host)?;
+        let telemetry = Telemetry::start(NAME, &host.config)?;
         let (router, store) = wire(&host)?;
         Ok(Self { host, store, telemetry, transport: router.transport() })
     }
@@ -66,7 +66,7 @@ pub async fn serve(config: Config, options: ServeOptions, http: HttpOptions) -> 
         Ok(router)
     };
     let then = |services| console.serve(&host, services, &address.to_string());
-    let served = threadle_service::serve(NAME, &host, address, start, then).await;
+    let served = threadle_service::serve(NAME, &host, address, options.metrics, start, then).await;
     opened.inspect(|store| store.close());
     served
 }

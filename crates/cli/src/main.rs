@@ -11,6 +11,7 @@ mod keyboard;
 mod output;
 mod prompt;
 mod questions;
+mod trace;
 mod values;
 mod workflow_file;
 
@@ -18,6 +19,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use threadle_config::Config;
+use tracing::Instrument;
 
 use crate::args::{Cli, Command};
 use crate::context::Context;
@@ -48,9 +50,11 @@ fn run(Cli { globals, command }: Cli) -> anyhow::Result<Exit> {
             }
             _ => Config::load(file, data)?,
         };
+        let trace = trace::Trace::start(&config, &command)?;
         let context = Context::new(globals, config);
-        let exit = commands::run(command, &context).await;
+        let exit = commands::run(command, &context).instrument(trace.span()).await;
         context.finish().await;
+        trace.finish().await;
         exit
     });
     // What was acknowledged is on disk, so nothing is gained by waiting for blocked tasks.

@@ -10,6 +10,7 @@ use threadle_proto::pb::session_service_client::SessionServiceClient;
 use threadle_proto::pb::status_service_client::StatusServiceClient;
 use threadle_proto::pb::step_service_client::StepServiceClient;
 use threadle_proto::pb::thread_service_client::ThreadServiceClient;
+use threadle_proto::pb::token_service_client::TokenServiceClient;
 use threadle_proto::{MAX_MESSAGE_BYTES, Problem};
 use tonic::{Response, Status};
 use tonic_health::pb::HealthCheckRequest;
@@ -41,9 +42,9 @@ impl Client {
         endpoint.connect().map(Self::new)
     }
 
-    /// Connects to [`Endpoint::from_env`].
+    /// Connects to [`Endpoint::from_env`], as [`Endpoint::identity_from_env`].
     pub fn from_env() -> Result<Self, Problem> {
-        Self::connect(Endpoint::from_env()?)
+        Endpoint::from_env()?.connect_as(Endpoint::identity_from_env()?).map(Self::new)
     }
 
     /// Sets how long a call keeps trying an unavailable server. The default is a minute.
@@ -88,6 +89,11 @@ impl Client {
     /// The generated client, which does not retry.
     pub fn message_bus(&self) -> MessageBusClient<Transport> {
         message_bus(self.transport.clone())
+    }
+
+    /// The generated client, which neither retries nor fills in request ids and secrets.
+    pub fn token_service(&self) -> TokenServiceClient<Transport> {
+        TokenServiceClient::new(self.transport.clone())
     }
 
     /// Succeeds if the server answers a health check. The token is not checked.

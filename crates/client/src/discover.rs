@@ -9,8 +9,8 @@ use std::{env, fs};
 use threadle_proto::Problem;
 use tonic::Code;
 
-use crate::Endpoint;
 use crate::transport::{host, names};
+use crate::{Endpoint, Identity};
 
 const DEFAULT_SERVER: &str = "127.0.0.1:7460";
 
@@ -25,18 +25,39 @@ impl Endpoint {
     }
 
     /// The server at `url` with the token in `THREADLE_TOKEN` or else, if `url` is a loopback
-    /// address, the one that `threadle serve` wrote in the data folder.
+    /// address, the one that `threadle serve` wrote in the data folder. It trusts the certificate
+    /// in the file that `THREADLE_CA` names.
     pub fn discover(url: String, data: Option<&Path>) -> Result<Self, Problem> {
         let token = match (variable("THREADLE_TOKEN"), data) {
             (None, Some(data)) if is_loopback(&url) => read_token(&data.join("token"))?,
             (token, _) => token,
         };
-        Ok(Self { url, token, ca: None })
+        Ok(Self { url, token, ca: read_named("THREADLE_CA")? })
+    }
+
+    /// The certificate and the key in the files that `THREADLE_CERT` and `THREADLE_KEY` name.
+    pub fn identity_from_env() -> Result<Option<Identity>, Problem> {
+        match (read_named("THREADLE_CERT")?, read_named("THREADLE_KEY")?) {
+            (Some(cert), Some(key)) => Ok(Some(Identity::from_pem(cert, key))),
+            (None, None) => Ok(None),
+            _ => Err(invalid("set both THREADLE_CERT and THREADLE_KEY, or neither".to_owned())),
+        }
     }
 }
 
 fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+fn read_named(name: &str) -> Result<Option<Vec<u8>>, Problem> {
+    let read = |file: String| {
+        fs::read(&file).map_err(|error| invalid(format!("cannot read {file} ({name}): {error}")))
+    };
+    variable(name).map(read).transpose()
+}
+
+fn invalid(message: String) -> Problem {
+    Problem::new(Code::InvalidArgument, "INVALID_REQUEST", message)
 }
 
 fn read_token(file: &Path) -> Result<Option<String>, Problem> {

@@ -33,6 +33,7 @@ mod replicas;
 mod sessions;
 mod status;
 mod threads;
+mod tokens;
 mod transport;
 mod worker;
 
@@ -44,5 +45,7 @@ pub use plans::PlanEvents;
 pub use reads::Pages;
 pub use sessions::{BtwEvents, SessionEvents};
 pub use threadle_proto::{Problem, pb};
+pub use tokens::fill_secret;
+pub use tonic::transport::Identity;
 pub use transport::{Endpoint, Transport};
 pub use worker::{Reply, Turn, TurnError, Worker};

@@ -11,7 +11,7 @@ use http::{Request, Response, Uri};
 use threadle_proto::Problem;
 use tonic::Code;
 use tonic::body::Body;
-use tonic::transport::{Certificate, Channel, ClientTlsConfig};
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Identity};
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceExt, service_fn};
 
@@ -39,7 +39,12 @@ pub struct Endpoint {
 impl Endpoint {
     /// The connection is made on first use, and again whenever it is lost.
     pub fn connect(&self) -> Result<Transport, Problem> {
-        let service = self.service().map_err(|error| {
+        self.connect_as(None)
+    }
+
+    /// The same, with a certificate for a server that asks for one.
+    pub fn connect_as(&self, identity: Option<Identity>) -> Result<Transport, Problem> {
+        let service = Dialer { endpoint: self.clone(), identity }.service().map_err(|error| {
             let message = format!("cannot use {:?} as a server's address: {error}", self.url);
             Problem::new(Code::InvalidArgument, "INVALID_REQUEST", message)
         })?;
@@ -51,15 +56,22 @@ impl Endpoint {
             request
         })))
     }
+}
 
-    fn service(&self) -> Result<Transport, BoxError> {
-        let names = names(&self.url)?;
+struct Dialer {
+    endpoint: Endpoint,
+    identity: Option<Identity>,
+}
+
+impl Dialer {
+    fn service(self) -> Result<Transport, BoxError> {
+        let names = names(&self.endpoint.url)?;
         // Made even if it is not used, so that wrong settings are refused now.
         let first = self.channel(&names[0], names[0].clone())?;
         if names.len() == 1 && host(&names[0]).parse::<IpAddr>().is_ok() {
             return Ok(Transport::new(first.map_err(lost)));
         }
-        let replicas = Replicas::new(names, self.clone());
+        let replicas = Replicas::new(names, self);
         Ok(Transport::new(service_fn(move |request| Arc::clone(&replicas).call(request))))
     }
 
@@ -72,7 +84,8 @@ impl Endpoint {
             .keep_alive_timeout(PONG_WITHIN);
         if is_secure(name) {
             let tls = ClientTlsConfig::new().domain_name(host(name)).timeout(CONNECT_WITHIN);
-            endpoint = endpoint.tls_config(match &self.ca {
+            let tls = self.identity.iter().cloned().fold(tls, ClientTlsConfig::identity);
+            endpoint = endpoint.tls_config(match &self.endpoint.ca {
                 Some(pem) => tls.ca_certificate(Certificate::from_pem(pem)),
                 None => tls.with_native_roots(),
             })?;
@@ -81,7 +94,7 @@ impl Endpoint {
     }
 }
 
-impl Network for Endpoint {
+impl Network for Dialer {
     fn resolve(&self, name: &Uri) -> BoxFuture<'static, io::Result<Vec<SocketAddr>>> {
         let port = name.port_u16().unwrap_or(if is_secure(name) { 443 } else { 80 });
         let target = (host(name).to_owned(), port);

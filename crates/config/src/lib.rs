@@ -158,6 +158,11 @@ impl Config {
         self.default_agent.as_deref().into_iter().chain(self.roster.bound())
     }
 
+    /// The name or pattern under which [`Config::agents`] lists an agent.
+    pub fn entry_of(&self, agent: &str) -> Option<String> {
+        self.roster.entry_of(agent)
+    }
+
     /// Names the agent for a role: the one chosen, else the role's binding, else the default.
     pub fn agent_for<'a>(
         &'a self,

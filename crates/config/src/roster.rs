@@ -114,6 +114,12 @@ impl Roster {
         Ok(Arc::new(Agent::with_defaults(AgentKind::Llm(llm), self.turn_time)))
     }
 
+    pub fn entry_of(&self, name: &str) -> Option<String> {
+        let by_pattern = || self.patterns.iter().find(|(pattern, _)| pattern.matches(name));
+        let named = self.named.contains_key(name).then(|| name.to_owned());
+        named.or_else(|| by_pattern().map(|(pattern, _)| pattern.pattern()))
+    }
+
     pub fn servers(&self) -> &McpServers {
         &self.servers
     }

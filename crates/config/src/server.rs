@@ -21,12 +21,16 @@ pub struct Server {
     pub grace: Duration,
     /// A worker that is silent for three of these is dead.
     pub worker_heartbeat: Duration,
+    /// How long it is remembered which token made a change.
+    pub keep_changes: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tls {
     pub cert: PathBuf,
     pub key: PathBuf,
+    /// The authority that must have signed every client's certificate.
+    pub client_ca: Option<PathBuf>,
 }
 
 /// Where binaries that run apart find each other.
@@ -39,6 +43,8 @@ pub struct Services {
     pub thread: String,
     /// The certificate authority that signed the services' certificates.
     pub ca: Option<PathBuf>,
+    /// The certificate and the key to show to a server that asks for them.
+    pub identity: Option<(PathBuf, PathBuf)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -50,11 +56,22 @@ pub struct Store {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Telemetry {
     pub otlp_endpoint: Option<String>,
+    /// Spans hold each turn's prompt and reply.
+    pub record_text: bool,
 }
 
 impl Server {
     pub(crate) fn read(table: Table<'_>) -> Result<Self> {
-        let keys = ["listen", "workspace", "roots", "tls", "mesh", "grace", "worker_heartbeat"];
+        let keys = [
+            "listen",
+            "workspace",
+            "roots",
+            "tls",
+            "mesh",
+            "grace",
+            "worker_heartbeat",
+            "keep_changes",
+        ];
         let table = table.only(&keys)?;
         let listen = table.get("listen", |value| {
             value.expect(value.decode(), "an IP address and a port, such as \"127.0.0.1:7460\"")
@@ -67,6 +84,9 @@ impl Server {
             tls: table.get("tls", |tls| Tls::read(tls.table()?))?,
             mesh: table.get("mesh", Value::boolean)?.unwrap_or(false),
             grace: table.get("grace", Value::duration_or_zero)?.unwrap_or(Duration::from_secs(20)),
+            keep_changes: table
+                .get("keep_changes", Value::duration)?
+                .unwrap_or(Duration::from_hours(90 * 24)),
             worker_heartbeat: heartbeat.unwrap_or(Duration::from_secs(5)),
         })
     }
@@ -74,17 +94,22 @@ impl Server {
 
 impl Tls {
     fn read(table: Table<'_>) -> Result<Self> {
-        let table = table.only(&["cert", "key"])?;
+        let table = table.only(&["cert", "key", "client_ca"])?;
         Ok(Self {
             cert: table.require("cert", Value::path)?,
             key: table.require("key", Value::path)?,
+            client_ca: table.get("client_ca", Value::path)?,
         })
     }
 }
 
 impl Services {
     pub(crate) fn read(table: Table<'_>) -> Result<Self> {
-        let table = table.only(&["step", "gateway", "bus", "thread", "ca"])?;
+        let table = table.only(&["step", "gateway", "bus", "thread", "ca", "cert", "key"])?;
+        let identity = match (table.get("cert", Value::path)?, table.get("key", Value::path)?) {
+            (None, None) => None,
+            _ => Some((table.require("cert", Value::path)?, table.require("key", Value::path)?)),
+        };
         let loopback = |port: u16| format!("http://127.0.0.1:{port}");
         Ok(Self {
             step: table.get("step", Value::urls)?.unwrap_or_else(|| loopback(7462)),
@@ -92,6 +117,7 @@ impl Services {
             bus: table.get("bus", Value::urls)?.unwrap_or_else(|| loopback(7464)),
             thread: table.get("thread", Value::urls)?.unwrap_or_else(|| loopback(7460)),
             ca: table.get("ca", Value::path)?,
+            identity,
         })
     }
 }
@@ -106,8 +132,10 @@ impl Store {
 
 impl Telemetry {
     pub(crate) fn read(table: Table<'_>) -> Result<Self> {
+        let table = table.only(&["otlp_endpoint", "record_text"])?;
         Ok(Self {
-            otlp_endpoint: table.only(&["otlp_endpoint"])?.get("otlp_endpoint", Value::url)?,
+            otlp_endpoint: table.get("otlp_endpoint", Value::url)?,
+            record_text: table.get("record_text", Value::boolean)?.unwrap_or(false),
         })
     }
 }

@@ -23,6 +23,7 @@ pub enum Scope {
     Operate,
     Approve,
     Worker,
+    Admin,
     Internal,
 }
 
@@ -61,8 +62,12 @@ impl Token {
 }
 
 impl Scope {
-    pub const ALL: [Self; 5] =
-        [Self::Read, Self::Operate, Self::Approve, Self::Worker, Self::Internal];
+    pub const ALL: [Self; 6] =
+        [Self::Read, Self::Operate, Self::Approve, Self::Worker, Self::Admin, Self::Internal];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|scope| scope.name() == name)
+    }
 
     fn name(self) -> &'static str {
         match self {
@@ -70,6 +75,7 @@ impl Scope {
             Self::Operate => "operate",
             Self::Approve => "approve",
             Self::Worker => "worker",
+            Self::Admin => "admin",
             Self::Internal => "internal",
         }
     }

@@ -3,6 +3,7 @@
 //! `docs/storage.md` specifies the encoding. Stored records must open in every later release, so
 //! a record type only ever gains fields at its end, and an enum only gains variants.
 
+pub mod access;
 pub mod canonical;
 pub mod chat;
 pub mod human;

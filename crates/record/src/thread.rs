@@ -93,6 +93,8 @@ canonical! {
         pub wait: Option<Wait>,
         /// Go idle after the current step.
         pub pausing: bool,
+        /// The trace of the call that asked for it, which whoever takes it over continues.
+        pub traceparent: String,
     }
 }
 

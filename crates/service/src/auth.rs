@@ -1,6 +1,8 @@
-//! Bearer tokens and their scopes. Every call from the network passes [`Tokens::admit`].
+//! Bearer tokens and their scopes. Every call from the network passes a [`Guard`].
 
+mod guard;
 mod rights;
+mod stored;
 
 use std::collections::HashMap;
 use std::fs::{self, DirBuilder};
@@ -11,23 +13,28 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
-use http::header::AUTHORIZATION;
+pub(crate) use guard::Guard;
+pub(crate) use rights::FROM_TOOL;
 pub use rights::{is_from_tool, on_behalf};
 use threadle_config::{Config, Scope};
 use threadle_proto::Problem;
+use threadle_record::Millis;
 use tonic::Code;
-use uuid::Uuid;
 use wildmatch::WildMatch;
 
+const USER: &str = "user";
+const SERVICE: &str = "service";
 const USER_VARIABLE: &str = "THREADLE_TOKEN";
 const SERVICE_VARIABLE: &str = "THREADLE_SERVICE_TOKEN";
-const USER_SCOPES: [Scope; 4] = [Scope::Read, Scope::Operate, Scope::Approve, Scope::Worker];
+const USER_SCOPES: [Scope; 5] =
+    [Scope::Read, Scope::Operate, Scope::Approve, Scope::Worker, Scope::Admin];
 
 /// Whoever presented a token. A call made inside the process has none, and may do anything.
 pub struct Caller {
     pub name: String,
     scopes: Vec<Scope>,
     agents: Vec<WildMatch>,
+    pub expires_at: Option<Millis>,
 }
 
 impl Caller {
@@ -48,6 +55,16 @@ impl Caller {
         Err(Problem::new(Code::PermissionDenied, "SCOPE_MISSING", message))
     }
 
+    /// Refuses an action that could make any token, unless no user's token is stronger.
+    pub fn needs_all(&self, action: &str) -> Result<(), Problem> {
+        USER_SCOPES.into_iter().try_for_each(|scope| self.needs(&[scope], action))?;
+        if self.agents.is_empty() && self.expires_at.is_none() {
+            return Ok(());
+        }
+        let message = format!("{action} needs a token that is bound to no agent and never expires");
+        Err(Problem::new(Code::PermissionDenied, "SCOPE_MISSING", message))
+    }
+
     /// Refuses if the token is bound to agents other than this one.
     pub fn act_as(&self, agent: &str) -> Result<(), Problem> {
         if self.agents.is_empty() || self.agents.iter().any(|pattern| pattern.matches(agent)) {
@@ -58,8 +75,13 @@ impl Caller {
     }
 }
 
+/// The service and the method that a request's path names.
+pub(crate) fn call_of<B>(request: &http::Request<B>) -> (&str, &str) {
+    request.uri().path().trim_start_matches('/').split_once('/').unwrap_or_default()
+}
+
 /// The scopes that admit a call, any one being enough. A call that is not listed is internal.
-fn scopes_for(service: &str, method: &str) -> &'static [Scope] {
+pub(crate) fn scopes_for(service: &str, method: &str) -> &'static [Scope] {
     let reads = ["Get", "List", "Watch", "Join", "Validate"];
     match (service.strip_prefix("threadle.v1.").unwrap_or(service), method) {
         ("StepService", "ListTurns") => &[Scope::Read, Scope::Worker],
@@ -79,12 +101,15 @@ fn scopes_for(service: &str, method: &str) -> &'static [Scope] {
         ("MessageBus", "ListMailboxes" | "ListDeadLetters") => &[Scope::Read],
         ("MessageBus", "ReplayDeadLetters" | "PurgeDeadLetters") => &[Scope::Operate],
         ("MessageBus", _) => &[Scope::Worker, Scope::Operate],
+        ("TokenService", "ListChanges") => &[Scope::Read],
+        ("TokenService", _) => &[Scope::Admin],
         (_, "ServerReflectionInfo") => &USER_SCOPES,
         _ => &[Scope::Internal],
     }
 }
 
-/// Tokens are looked up by hash, so the time that takes says nothing about them.
+/// The tokens of the config, the environment and the data folder. They are looked up by hash, so
+/// the time that takes says nothing about them.
 pub(crate) struct Tokens(HashMap<blake3::Hash, Arc<Caller>>);
 
 impl Tokens {
@@ -97,8 +122,8 @@ impl Tokens {
             tokens.add(&secret, &token.name, &token.scopes, &token.agents)?;
         }
         let generated = [
-            (USER_VARIABLE, "token", "user", &USER_SCOPES[..]),
-            (SERVICE_VARIABLE, "service-token", "service", &[Scope::Internal]),
+            (USER_VARIABLE, "token", USER, &USER_SCOPES[..]),
+            (SERVICE_VARIABLE, "service-token", SERVICE, &[Scope::Internal]),
         ];
         for (name, file, caller, scopes) in generated {
             match variable(name) {
@@ -134,41 +159,21 @@ impl Tokens {
             None => Ok(()),
         }
     }
-
-    /// Checks the request's token and scope, and attaches its [`Caller`].
-    pub(crate) fn admit<B>(&self, request: &mut http::Request<B>) -> Result<(), Problem> {
-        let path = request.uri().path().trim_start_matches('/');
-        let (service, method) = path.split_once('/').unwrap_or_default();
-        if service == "grpc.health.v1.Health" {
-            return Ok(());
-        }
-        let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
-        let bearer = header.and_then(|header| header.split_once(' '));
-        let caller = bearer
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .and_then(|(_, secret)| self.0.get(&blake3::hash(secret.trim().as_bytes())));
-        let Some(caller) = caller else {
-            let message =
-                if header.is_some() { "the token is not valid" } else { "no token was sent" };
-            return Err(Problem::new(Code::Unauthenticated, "TOKEN_INVALID", message).hint(
-                "send the file `token` from the server's data folder, as THREADLE_TOKEN or as \
-                 `authorization: Bearer TOKEN`",
-            ));
-        };
-        caller.needs(scopes_for(service, method), method)?;
-        let caller = Arc::clone(caller);
-        request.extensions_mut().insert(caller);
-        Ok(())
-    }
 }
 
 fn caller_with(name: &str, scopes: &[Scope], agents: &[String]) -> Arc<Caller> {
     let agents = agents.iter().map(|pattern| WildMatch::new(pattern)).collect();
-    Arc::new(Caller { name: name.to_owned(), scopes: scopes.to_vec(), agents })
+    Arc::new(Caller { name: name.to_owned(), scopes: scopes.to_vec(), agents, expires_at: None })
 }
 
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// Whether a name stands for a token that is not stored.
+pub fn is_configured(config: &Config, name: &str) -> bool {
+    [USER, SERVICE].contains(&name)
+        || config.tokens.iter().any(|token| token.name.eq_ignore_ascii_case(name))
 }
 
 /// The token with which one service calls another.
@@ -188,7 +193,9 @@ fn stored_token(data: &Path, file: &str) -> anyhow::Result<String> {
         if !path.exists() {
             create_private_folder(data)?;
             let mut draft = tempfile::NamedTempFile::new_in(data)?;
-            write!(draft, "{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple())?;
+            let mut secret = String::new();
+            threadle_client::fill_secret(&mut secret);
+            draft.write_all(secret.as_bytes())?;
             draft.as_file().sync_all()?;
             match draft.persist_noclobber(&path) {
                 Err(lost) if lost.error.kind() != ErrorKind::AlreadyExists => {

@@ -5,13 +5,15 @@
 
 use std::sync::Arc;
 
-use threadle_client::{Endpoint, Transport};
+use threadle_client::{Endpoint, Identity, Transport};
 use threadle_config::Config;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
+use crate::changes::{self, Call};
+use crate::server::read;
 use crate::{Budget, auth, telemetry};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,12 +44,12 @@ impl Host {
         Self { config, mode, draining: stopped.child_token(), stopped, runs, work }
     }
 
-    /// Spawns work that shutdown waits for, in the current span.
+    /// Spawns work that shutdown waits for, in the current span and call.
     pub fn spawn_work<T: Send + 'static>(
         &self,
         work: impl Future<Output = T> + Send + 'static,
     ) -> JoinHandle<T> {
-        self.work.spawn(work.in_current_span())
+        self.work.spawn(changes::within(Call::current(), work.in_current_span()))
     }
 
     /// Spawns a task that is dropped when the process stops.
@@ -68,16 +70,24 @@ impl Host {
     /// A connection to a service in another process, with the services' own token.
     pub fn connect(&self, url: &str) -> anyhow::Result<Transport> {
         let token = auth::service_token(&self.config)?;
-        Ok(telemetry::traced(self.endpoint(url, Some(token))?.connect()?))
+        dial(&self.config, url, Some(token)).map(changes::passed_on)
     }
 
     /// A connection that passes calls on with their callers' tokens.
     pub fn forward(&self, url: &str) -> anyhow::Result<Transport> {
-        Ok(telemetry::traced(self.endpoint(url, None)?.connect()?))
+        dial(&self.config, url, None)
     }
+}
 
-    fn endpoint(&self, url: &str, token: Option<String>) -> anyhow::Result<Endpoint> {
-        let ca = self.config.services.ca.as_deref().map(crate::server::read).transpose()?;
-        Ok(Endpoint { url: url.to_owned(), token, ca })
+/// A traced connection, with the certificates that the environment names, or else `[services]`.
+pub fn dial(config: &Config, url: &str, token: Option<String>) -> anyhow::Result<Transport> {
+    let mut endpoint = Endpoint { token, ..Endpoint::discover(url.to_owned(), None)? };
+    if let (None, Some(ca)) = (&endpoint.ca, &config.services.ca) {
+        endpoint.ca = Some(read(ca)?);
     }
+    let identity = match (Endpoint::identity_from_env()?, &config.services.identity) {
+        (None, Some((cert, key))) => Some(Identity::from_pem(read(cert)?, read(key)?)),
+        (identity, _) => identity,
+    };
+    Ok(telemetry::traced(endpoint.connect_as(identity)?))
 }

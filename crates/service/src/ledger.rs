@@ -22,7 +22,7 @@ use tokio::sync::OnceCell;
 use tonic::{Response, Status};
 
 use crate::lookup::Kind;
-use crate::{Host, Mux, Signal, Signals, problems, roomy, telemetry};
+use crate::{Host, Mux, Signal, Signals, changes, problems, roomy, telemetry};
 
 /// How long a call that somebody is waiting for goes on retrying.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -101,18 +101,26 @@ impl Ledger {
 
     /// Returns the state of each ref that the commit wrote, once all of it is on disk.
     pub async fn commit(&self, commit: Commit) -> Result<Vec<pb::RefState>, Problem> {
-        let request = pb::CommitRequest {
+        let mut request = pb::CommitRequest {
             request_id: fastrand::u64(1..),
             traceparent: telemetry::traceparent(),
             ..commit.into()
         };
-        self.retry(|| async {
-            let mut exchange = self.shared.commits.exchange();
-            exchange.send(pb::CommitRequest { tag: exchange.tag, ..request.clone() });
-            let response = exchange.receive().await?;
-            response.failure.map_or(Ok(response.refs), |failure| Err(failure.into()))
-        })
-        .await
+        let call = changes::take_along(&mut request);
+        let mut states = self
+            .retry(|| async {
+                let mut exchange = self.shared.commits.exchange();
+                exchange.send(pb::CommitRequest { tag: exchange.tag, ..request.clone() });
+                let response = exchange.receive().await?;
+                response.failure.map_or(Ok(response.refs), |failure| Err(failure.into()))
+            })
+            .await;
+        match (call, &mut states) {
+            (Some(_), Ok(states)) => drop(states.pop()),
+            (Some(call), Err(_)) => call.give_back(),
+            (None, _) => {}
+        }
+        states
     }
 
     pub async fn object(&self, id: ObjectId) -> Result<Object, Problem> {

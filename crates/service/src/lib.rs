@@ -1,11 +1,13 @@
 //! What every Threadle service shares: serving, auth, telemetry, shutdown and the ledger client.
 
 pub mod auth;
+pub mod changes;
 mod clock;
 mod heavy;
 mod host;
 pub mod ledger;
 pub mod lookup;
+pub mod metrics;
 mod overload;
 pub mod problems;
 pub mod process;
@@ -21,7 +23,7 @@ mod workspace;
 
 pub use clock::now;
 pub use heavy::heavy;
-pub use host::{Host, Mode};
+pub use host::{Host, Mode, dial};
 pub use ledger::{Commit, Ledger};
 pub use overload::{Budget, Share};
 pub use program::{ServeOptions, exit_code, run_program, runtime};

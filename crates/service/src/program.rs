@@ -18,6 +18,9 @@ pub struct ServeOptions {
     /// The address to listen on for gRPC. Port 0 picks a free one
     #[arg(long, value_name = "ADDR", env = "THREADLE_LISTEN")]
     pub listen: Option<SocketAddr>,
+    /// Serve /metrics, /livez and /readyz at this address, over plain HTTP and with no token
+    #[arg(long, value_name = "ADDR", env = "THREADLE_METRICS")]
+    pub metrics: Option<SocketAddr>,
 }
 
 #[derive(clap::Parser)]
@@ -70,7 +73,8 @@ pub fn run_program(
         let address = arguments.serve.listen.unwrap_or(([127, 0, 0, 1], port).into());
         let host = Host::new(Arc::new(config), Mode::Server);
         let runtime = runtime()?;
-        let served = runtime.block_on(serve(name, &host, address, start, drop));
+        let served =
+            runtime.block_on(serve(name, &host, address, arguments.serve.metrics, start, drop));
         runtime.shutdown_background();
         served
     };

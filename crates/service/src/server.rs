@@ -5,7 +5,6 @@ use std::io::Write;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -19,15 +18,15 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 use tonic::body::Body;
 use tonic::transport::server::TcpIncoming;
-use tonic::transport::{Identity, Server, ServerTlsConfig};
+use tonic::transport::{Certificate, Identity, Server, ServerTlsConfig};
 use tonic::{Code, Status};
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 use tower::{ServiceExt, service_fn};
 
-use crate::auth::Tokens;
+use crate::auth::{Guard, Tokens};
 use crate::telemetry::Telemetry;
-use crate::{Host, Router, problems};
+use crate::{Host, Router, metrics, problems};
 
 /// How long connections get to flush their last frames once every stream has been ended.
 const LINGER: Duration = Duration::from_secs(1);
@@ -40,6 +39,7 @@ pub async fn serve(
     name: &'static str,
     host: &Host,
     address: SocketAddr,
+    metrics_address: Option<SocketAddr>,
     start: impl AsyncFnOnce(&Host) -> anyhow::Result<Router>,
     then: impl FnOnce(Transport),
 ) -> anyhow::Result<()> {
@@ -51,7 +51,8 @@ pub async fn serve(
         .with_context(|| format!("cannot listen on {address}"))?
         .with_nodelay(Some(true));
     let address = incoming.local_addr()?;
-    let telemetry = Telemetry::start(name, host)?;
+    let telemetry = Telemetry::start(name, &host.config)?;
+    let scrapes = metrics::listen(&host.config, metrics_address).await?;
 
     let router = start(host).await?;
     let names: Vec<_> = router.names().chain([""]).collect();
@@ -65,15 +66,18 @@ pub async fn serve(
     follow_readiness(host, &router, &health).await;
     let router = with_reflection(router.with(health_server))?;
     let transport = crate::overload::limited(router.transport(), &host.config.limits);
-    let (tokens, stopped) = (Arc::new(tokens), host.stopped.clone());
-    let service = service_fn(move |request| {
-        answer(request, transport.clone(), Arc::clone(&tokens), stopped.clone())
-    });
+    let transport = metrics::counted(Guard::around(transport, host, &router, tokens));
+    let stopped = host.stopped.clone();
+    let service = service_fn(move |request| answer(request, transport.clone(), stopped.clone()));
     let guarded = Transport::new(service.clone().map_err(|never| match never {}));
     let serving = server.serve_with_incoming_shutdown(service, incoming, host.stopped.cancelled());
     // Whoever started us may have stopped reading, which is no reason to stop serving.
     let _ = writeln!(std::io::stdout(), "{name} is listening on {address}");
     then(guarded);
+    if let Some(listener) = scrapes {
+        let _ = writeln!(std::io::stdout(), "its metrics are on {}", listener.local_addr()?);
+        host.spawn(metrics::answer_scrapes(listener, router.transport()));
+    }
 
     let stopping = async {
         tokio::select! {
@@ -125,8 +129,11 @@ fn builder(config: &Config, address: SocketAddr) -> anyhow::Result<Server> {
         .http2_keepalive_timeout(Some(KEEP_ALIVE));
     if let Some(tls) = &config.server.tls {
         let identity = Identity::from_pem(read(&tls.cert)?, read(&tls.key)?);
-        let server = server.tls_config(ServerTlsConfig::new().identity(identity));
-        return server.context("cannot use the certificate and key in `[server] tls`");
+        let mut secure = ServerTlsConfig::new().identity(identity);
+        if let Some(ca) = &tls.client_ca {
+            secure = secure.client_ca_root(Certificate::from_pem(read(ca)?));
+        }
+        return server.tls_config(secure).context("cannot use the files in `[server] tls`");
     }
     check_encrypted(config, address)?;
     Ok(server)
@@ -158,14 +165,10 @@ fn with_reflection(router: Router) -> anyhow::Result<Router> {
 }
 
 async fn answer(
-    mut request: Request<Body>,
+    request: Request<Body>,
     transport: Transport,
-    tokens: Arc<Tokens>,
     stopped: CancellationToken,
 ) -> Result<Response<Body>, Infallible> {
-    if let Err(problem) = tokens.admit(&mut request) {
-        return Ok(Status::from(problem).into_http());
-    }
     let response = stopped.run_until_cancelled(transport.oneshot(request)).await;
     Ok(match response.unwrap_or_else(|| Err(problems::stopping().into())) {
         Ok(response) => response.map(|body| {

@@ -1,10 +1,14 @@
-//! Logs, and traces that follow a call across services. Spans carry ids, never a prompt's text.
+//! Logs, and traces that follow a call across services. Spans carry ids and names, and no text
+//! unless the config asks for it.
+
+mod logs;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Context;
 use http::{HeaderValue, Request};
+use opentelemetry::Value;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_otlp::{SpanExporter, WithExportConfig};
@@ -12,42 +16,51 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use threadle_client::Transport;
+use threadle_config::Config;
 use tonic::body::Body;
 use tower::{ServiceExt, service_fn};
 use tracing::{Instrument, Level, Span};
-use tracing_opentelemetry::OpenTelemetrySpanExt;
+pub use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::Layer;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use crate::Host;
+use self::logs::Format;
 
 const TRACEPARENT: &str = "traceparent";
+const ROUTINE: [&str; 2] = ["grpc.health.", "threadle.v1.Ledger/"];
 
-static EXPORTING: AtomicBool = AtomicBool::new(false);
+static TRACING: AtomicBool = AtomicBool::new(false);
 
 pub struct Telemetry(Option<SdkTracerProvider>);
 
 impl Telemetry {
-    /// Logs to standard error as `THREADLE_LOG` says, and exports spans if there is a collector.
-    pub fn start(service: &'static str, host: &Host) -> anyhow::Result<Self> {
-        let levels = std::env::var("THREADLE_LOG").unwrap_or_else(|_| "warn".to_owned());
-        let levels: Targets = levels.parse().context("THREADLE_LOG is not a list of levels")?;
-        let logs =
-            tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_filter(levels);
-
-        let configured = host.config.telemetry.otlp_endpoint.clone();
-        let endpoint = configured.or_else(|| std::env::var("OTEL_EXPORTER_OTLP_ENDPOINT").ok());
-        let provider = endpoint.map(|endpoint| provider(service, endpoint)).transpose()?;
+    /// Logs to standard error as `THREADLE_LOG` and `THREADLE_LOG_FORMAT` say, and exports spans if
+    /// there is a collector. Only the first call in a process does anything.
+    pub fn start(service: &'static str, config: &Config) -> anyhow::Result<Self> {
+        if tracing::dispatcher::has_been_set() {
+            return Ok(Self(None));
+        }
+        let (format, collector) = (Format::from_env()?, collector(config));
+        // JSON logs name traces, so those need their ids even if nobody collects them.
+        let is_tracing = collector.is_some() || format == Format::Json;
+        let provider = is_tracing.then(|| provider(service, collector)).transpose()?;
         let spans = provider.as_ref().map(|provider| {
-            let ours = Targets::new().with_target("threadle", Level::INFO);
+            // No log line is exported, because it may quote what an agent said.
+            let ours = filter_fn(|it| it.is_span() && it.target().starts_with("threadle"));
             tracing_opentelemetry::layer()
                 .with_tracer(provider.tracer("threadle"))
-                .with_filter(ours)
+                .with_location(false)
+                .with_threads(false)
+                .with_tracked_inactivity(false)
+                .with_filter(ours.with_max_level_hint(Level::INFO))
         });
-        EXPORTING.store(spans.is_some(), Ordering::Relaxed);
-        tracing_subscriber::registry().with(logs).with(spans).try_init()?;
+        TRACING.store(is_tracing, Ordering::Relaxed);
+        tracing_subscriber::registry()
+            .with(logs::layer(service, format)?)
+            .with(spans)
+            .try_init()?;
         Ok(Self(provider))
     }
 
@@ -59,17 +72,25 @@ impl Telemetry {
     }
 }
 
-fn provider(service: &'static str, endpoint: String) -> anyhow::Result<SdkTracerProvider> {
-    let exporter = SpanExporter::builder().with_tonic().with_endpoint(endpoint).build();
-    Ok(SdkTracerProvider::builder()
-        .with_resource(Resource::builder().with_service_name(service).build())
-        .with_batch_exporter(exporter.context("cannot export traces")?)
-        .build())
+/// Where spans are exported to.
+pub fn collector(config: &Config) -> Option<String> {
+    let named = || std::env::var("OTEL_EXPORTER_OTLP_ENDPOINT").ok().filter(|it| !it.is_empty());
+    config.telemetry.otlp_endpoint.clone().or_else(named)
 }
 
-/// The current span's W3C trace context, or nothing if spans are not exported.
+fn provider(service: &'static str, collector: Option<String>) -> anyhow::Result<SdkTracerProvider> {
+    let resource = Resource::builder().with_service_name(service).build();
+    let mut provider = SdkTracerProvider::builder().with_resource(resource);
+    if let Some(endpoint) = collector {
+        let exporter = SpanExporter::builder().with_tonic().with_endpoint(endpoint).build();
+        provider = provider.with_batch_exporter(exporter.context("cannot export traces")?);
+    }
+    Ok(provider.build())
+}
+
+/// The current span's W3C trace context, or nothing if there are no traces.
 pub fn traceparent() -> String {
-    if !EXPORTING.load(Ordering::Relaxed) {
+    if !TRACING.load(Ordering::Relaxed) {
         return String::new();
     }
     let mut carrier = HashMap::new();
@@ -87,6 +108,17 @@ pub fn child_of(traceparent: &str, span: Span) -> Span {
     span
 }
 
+/// Marks a span as failed. `kind` must come from a fixed list.
+pub fn fail(span: &Span, kind: &'static str) {
+    span.set_attribute("error.type", kind);
+    span.set_status(opentelemetry::trace::Status::error(kind));
+}
+
+/// A value for an attribute that holds a list of texts, of which there is one.
+pub fn list_of(text: &'static str) -> Value {
+    Value::Array(vec![opentelemetry::StringValue::from(text)].into())
+}
+
 /// Sends the current trace context with each call.
 pub(crate) fn traced(transport: Transport) -> Transport {
     Transport::new(transport.map_request(|mut request: Request<Body>| {
@@ -101,9 +133,15 @@ pub(crate) fn traced(transport: Transport) -> Transport {
 pub(crate) fn spanned(transport: Transport) -> Transport {
     Transport::new(service_fn(move |request: Request<Body>| {
         let method = request.uri().path().trim_start_matches('/');
-        let span = tracing::info_span!("rpc", otel.name = method, otel.kind = "server");
         let parent = request.headers().get(TRACEPARENT).and_then(|value| value.to_str().ok());
-        let span = child_of(parent.unwrap_or_default(), span);
+        // Probes and the services' polling would each begin a trace, several times a second.
+        let is_routine = ROUTINE.iter().any(|service| method.starts_with(service));
+        let span = if is_routine && parent.is_none() && Span::current().is_none() {
+            Span::none()
+        } else {
+            let span = tracing::info_span!("rpc", otel.name = method, otel.kind = "server");
+            child_of(parent.unwrap_or_default(), span)
+        };
         transport.clone().oneshot(request).instrument(span)
     }))
 }

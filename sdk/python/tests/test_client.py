@@ -93,15 +93,22 @@ def test_a_call_gives_up_on_a_server_that_stays_away(stopped_server):
         assert failure(client.get, "any").code == StatusCode.UNAVAILABLE
 
 
-def test_https_trusts_only_the_given_certificate(stopped_server, serve, tmp_path):
+def test_https_trusts_only_the_given_certificate_and_shows_its_own(
+    stopped_server, serve, tmp_path, monkeypatch
+):
     make = (
         "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem"
         " -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1"
+        " -addext basicConstraints=critical,CA:FALSE"
     )
     subprocess.run(make.split(), cwd=tmp_path, check=True, capture_output=True)
-    stopped_server.configure('tls = { cert = "cert.pem", key = "key.pem" }')
+    stopped_server.configure('tls = { cert = "cert.pem", key = "key.pem", client_ca = "cert.pem" }')
     stopped_server.start()
     url, ca = f"https://{stopped_server.address}", tmp_path / "cert.pem"
+    with Client(url, ca=ca, retry_for=0) as nameless:
+        assert failure(nameless.get, "0").code == StatusCode.UNAVAILABLE
+    monkeypatch.setenv("THREADLE_CERT", str(ca))
+    monkeypatch.setenv("THREADLE_KEY", str(tmp_path / "key.pem"))
 
     serve(server=url, ca=ca)
     with Client(url, ca=ca) as trusting, Client(url, retry_for=0) as wary:

@@ -19,7 +19,7 @@ export interface ConnectOptions {
   server?: string;
   /** By default THREADLE_TOKEN, then on loopback the `token` file in the data folder. */
   token?: string;
-  /** The text of a PEM certificate to trust, in place of Node's own. */
+  /** The text of a PEM certificate to trust, in place of Node's own. By default THREADLE_CA's. */
   ca?: string | Buffer;
 }
 
@@ -31,6 +31,8 @@ export class Endpoint {
   readonly #target: string;
   readonly #loopback: boolean;
   readonly #ca: Buffer | null;
+  readonly #cert = namedFile("THREADLE_CERT");
+  readonly #key = namedFile("THREADLE_KEY");
   #token: string | undefined;
 
   constructor({ server, token, ca }: ConnectOptions) {
@@ -40,7 +42,10 @@ export class Endpoint {
     this.#target = targetOf(urls, this.#secure);
     this.#loopback = urls.every((url) => LOOPBACK.test(url.hostname));
     this.#token = token || process.env.THREADLE_TOKEN;
-    this.#ca = ca ? Buffer.from(ca) : null;
+    this.#ca = ca ? Buffer.from(ca) : namedFile("THREADLE_CA");
+    if (!this.#cert !== !this.#key) {
+      throw invalid("set both THREADLE_CERT and THREADLE_KEY, or neither");
+    }
   }
 
   metadata(): Metadata {
@@ -54,7 +59,9 @@ export class Endpoint {
   }
 
   connect(): Client {
-    const security = this.#secure ? credentials.createSsl(this.#ca) : credentials.createInsecure();
+    const security = this.#secure
+      ? credentials.createSsl(this.#ca, this.#key, this.#cert)
+      : credentials.createInsecure();
     return new Client(this.#target, security, {
       "grpc.max_receive_message_length": 2 ** 30,
       "grpc-node.flow_control_window": 2 ** 22,
@@ -99,6 +106,11 @@ function targetOf(urls: URL[], secure: boolean): string {
   }
   if (secure) throw refuse("a list cannot use TLS; give the replicas one DNS name");
   return `ipv${version}:${addresses}`;
+}
+
+function namedFile(variable: string): Buffer | null {
+  const path = process.env[variable];
+  return path ? readFileSync(path) : null;
 }
 
 function storedToken(): string | undefined {

@@ -84,12 +84,18 @@ test(
   async (stage) => {
     execSync(
       "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem" +
-        " -subj /CN=localhost -addext subjectAltName=DNS:localhost",
+        " -subj /CN=localhost -addext subjectAltName=DNS:localhost" +
+        " -addext basicConstraints=critical,CA:FALSE",
       { cwd: stage.folder, stdio: "pipe" },
     );
-    await stage.start('tls = { cert = "cert.pem", key = "key.pem" }');
+    await stage.start('tls = { cert = "cert.pem", key = "key.pem", client_ca = "cert.pem" }');
     const server = `https://localhost:${stage.port}`;
     const ca = readFileSync(join(stage.folder, "cert.pem"));
+    const nameless = new Client({ server, ca, retryForMs: 0 });
+    await assert.rejects(nameless.get("0"), { code: "UNAVAILABLE" });
+    nameless.close();
+    process.env.THREADLE_CERT = join(stage.folder, "cert.pem");
+    process.env.THREADLE_KEY = join(stage.folder, "key.pem");
 
     stage.serve(team, { server, ca });
     const thread = await new Client({ server, ca }).run(REVIEW, "go");

@@ -52,7 +52,7 @@ export class Stage {
     await once(probe, "listening");
     this.port = probe.address().port;
     await once(probe.close(), "close");
-    delete process.env.THREADLE_TOKEN;
+    for (const name of ["TOKEN", "CERT", "KEY"]) delete process.env[`THREADLE_${name}`];
     process.env.THREADLE_SERVER = this.address = `127.0.0.1:${this.port}`;
     process.env.THREADLE_DATA = join(this.folder, "data");
     this.client = new Client();

@@ -12,6 +12,7 @@ mod message;
 mod redis;
 mod sqlite;
 mod store;
+mod telemetry;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -46,6 +47,7 @@ impl Bus {
 
     /// `MessageBus`. On a server that uses Redis, its health follows [`Bus::check`].
     pub fn router(&self) -> Router {
+        telemetry::declare(&self.store);
         let service = grpc::Service::new(&self.host, Arc::clone(&self.store));
         let router = Router::default().with(roomy!(MessageBusServer::new(service)));
         if self.host.mode == Mode::Command || self.host.config.bus.redis.is_none() {

@@ -80,6 +80,9 @@ impl Origin {
             message.correlation_id = reply_key(id, &message.sender);
             message.reply_by = Some(timestamp(now + timeout.as_millis() as Millis));
         }
+        message.sent_by.clear();
+        message.sent_by.push_str(self.caller.as_ref().map_or("", |caller| &caller.name));
+        crate::telemetry::sent(&message);
         let body = message.encode_to_vec();
         let route = match kind {
             Kind::Broadcast => Route::Topic(message.topic),

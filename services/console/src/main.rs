@@ -45,7 +45,7 @@ async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let url = arguments.thread_url.unwrap_or_else(|| config.services.thread.clone());
     let listener = Listener::bind(&config, &arguments.options)?;
     let host = Host::new(Arc::new(config), Mode::Server);
-    let telemetry = Telemetry::start(NAME, &host)?;
+    let telemetry = Telemetry::start(NAME, &host.config)?;
     let services = host.forward(&url)?;
     let _ = writeln!(std::io::stdout(), "{NAME} is listening on {}", listener.address());
     listener.serve(&host, services, &url);

@@ -10,6 +10,7 @@ use threadle_proto::pb::turn_outcome::Kind;
 use threadle_record::{Field, Message, Part, Quote, Speaker, link_quotes};
 use threadle_reply::{Output, Reply, Schema};
 use threadle_service::{heavy, problems};
+use tracing::Instrument;
 
 use crate::Gateway;
 use crate::adapter::{Adapter, Attempt, Repair, Said};
@@ -65,14 +66,16 @@ impl Gateway {
         let timeout = turn.agent.timeout;
         let left = timeout
             .saturating_sub(transcript.journal.as_ref().map(|it| it.elapsed()).unwrap_or_default());
+        let invocation = self.invocation(turn, transcript.usage);
         let result = tokio::select! {
             biased;
-            result = self.talk(turn, adapter, live, &mut transcript) => result,
+            result = self.talk(turn, adapter, live, &mut transcript).instrument(invocation.span.clone()) => result,
             () = stop => Err(Fault::stopped()),
             () = tokio::time::sleep(left) => {
                 Err(Fault::Permanent(format!("it timed out after {}", humantime::format_duration(timeout))))
             }
         };
+        invocation.end(transcript.usage, &result);
         let partial = live.take_partial();
         if result.is_err() && !partial.is_empty() {
             transcript

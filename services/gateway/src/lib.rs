@@ -23,6 +23,7 @@ mod operate;
 mod outcome;
 mod question;
 mod stored;
+mod telemetry;
 mod throttle;
 mod tools;
 mod turn;
@@ -45,6 +46,7 @@ struct Gateway {
     /// It never gives up, because turns hold claims.
     ledger: Ledger,
     models: Models,
+    metrics: Option<telemetry::Metrics>,
     history: history::History,
     schemas: conversation::Schemas,
     workers: workers::Pool,
@@ -69,6 +71,7 @@ pub fn router_with(host: &Host, step: Transport, extensions: Extensions) -> Rout
         history: history::History::new(&ledger),
         ledger,
         models: Models::new(),
+        metrics: telemetry::Metrics::declare(&host.config),
         schemas: conversation::Schemas::default(),
         workers: workers::Pool::default(),
         gates: throttle::Gates::default(),

@@ -15,6 +15,7 @@ use crate::workers::MAX_LOSSES;
 
 /// How soon a caller should try again after a gateway turned it away.
 const AGAIN_AFTER: Duration = Duration::from_millis(200);
+const STOPPED: &str = "the turn was stopped";
 
 /// Why an attempt gave no reply.
 #[derive(Debug)]
@@ -35,7 +36,11 @@ pub enum Fault {
 
 impl Fault {
     pub fn stopped() -> Self {
-        Self::Permanent("the turn was stopped".to_owned())
+        Self::Permanent(STOPPED.to_owned())
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        matches!(self, Self::Permanent(message) if message == STOPPED)
     }
 }
 

@@ -201,9 +201,10 @@ impl Kit<'_> {
         let granted = self.granted.iter().find(|it| it.tool.spec().name == call.name);
         let tool = &granted.expect("only a granted tool is started").tool;
         let context = threadle_tools::Context { cwd: Path::new(&self.turn.request.cwd) };
-        Box::pin(
-            async move { (call, Ok(Progress::Done(tool.call(&call.arguments, context).await))) },
-        )
+        Box::pin(async move {
+            let output = self.gateway.execute(call, tool.call(&call.arguments, context)).await;
+            (call, Ok(Progress::Done(output)))
+        })
     }
 
     async fn approve(&self, call: &ToolCall, position: usize) -> Result<Progress, Fault> {

@@ -5,6 +5,7 @@ mod feed;
 mod grpc;
 mod history;
 mod markdown;
+mod metrics;
 mod sqlite;
 mod store;
 
@@ -12,7 +13,7 @@ use std::sync::Arc;
 
 pub use error::StoreError;
 pub use sqlite::Sqlite;
-pub use store::{Claimed, Presence, Store};
+pub use store::{Backlog, Claimed, Presence, Store};
 use threadle_proto::Problem;
 use threadle_proto::pb::ledger_server::LedgerServer;
 use threadle_proto::pb::step_service_server::StepServiceServer;
@@ -25,6 +26,7 @@ pub fn open(host: &Host) -> Result<Arc<Sqlite>, Problem> {
 
 /// `Ledger` and `StepService`, on one store.
 pub fn router(store: Arc<dyn Store>) -> Router {
+    metrics::declare(&store);
     Router::default()
         .with(roomy!(LedgerServer::new(grpc::LedgerService(Arc::clone(&store)))))
         .with(StepServiceServer::new(grpc::Steps(history::History(store))))

@@ -189,6 +189,10 @@ impl Store for Sqlite {
         self.writer.claim(request).await
     }
 
+    async fn backlog(&self) -> Result<Vec<crate::Backlog>> {
+        self.read(|db, _| claim::backlog(db, threadle_service::now())).await
+    }
+
     async fn verify(&self) -> Result<pb::VerifyStoreResponse> {
         self.read(|db, _| verify::verify(db)).await
     }

@@ -27,6 +27,13 @@ pub struct Claimed {
     pub next_due: Option<Millis>,
 }
 
+/// The refs in one queue that are due and that nobody has claimed.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Backlog {
+    pub queue: String,
+    pub due: u64,
+}
+
 #[async_trait]
 pub trait Store: Send + Sync {
     /// Applies all of a request or none, and returns once it would survive a power loss.
@@ -65,6 +72,9 @@ pub trait Store: Send + Sync {
 
     /// Claims what is due now, without waiting.
     async fn claim(&self, request: pb::ClaimRequest) -> Result<Claimed>;
+
+    /// One for each queue that has any.
+    async fn backlog(&self) -> Result<Vec<Backlog>>;
 
     async fn verify(&self) -> Result<pb::VerifyStoreResponse>;
 

@@ -3,6 +3,7 @@
 //! A thread is one ref in the ledger. Whoever holds it advances it, one commit for each step, and
 //! a holder that has been replaced can no longer write.
 
+mod access;
 mod ask;
 mod btw;
 mod catalog;
@@ -26,6 +27,7 @@ mod runner;
 mod status;
 mod stored;
 mod submit;
+mod telemetry;
 mod view;
 
 use std::sync::{Arc, OnceLock};
@@ -61,6 +63,8 @@ pub fn router(
     bus: Transport,
 ) -> anyhow::Result<Router> {
     let ledger = Ledger::new(host, step.clone());
+    let access = access::router(host, &ledger);
+    telemetry::declare();
     let gateway = roomy!(AgentGatewayClient::new(gateway));
     let client = gateway.clone();
     let turns = Mux::new(&host.stopped, move |requests| {
@@ -84,5 +88,6 @@ pub fn router(
     }
     Ok(plans::router(&threads, bus)
         .with(roomy!(StatusServiceServer::new(status::Service(Arc::clone(&threads)))))
+        .merge(access)
         .with(roomy!(ThreadServiceServer::new(grpc::Service(threads)))))
 }

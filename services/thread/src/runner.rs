@@ -133,9 +133,10 @@ impl Runner {
     }
 
     pub async fn run(mut self: Box<Self>) {
+        let (run, _active) = crate::telemetry::running(&self.stored.thread);
         loop {
             let thread = &self.stored.thread;
-            let span = tracing::info_span!("step", thread = %thread.id, role = thread.next_role, number = thread.step_count + 1);
+            let span = tracing::info_span!(parent: &run, "step", thread = %thread.id, role = thread.next_role, number = thread.step_count + 1);
             match self.advance().instrument(span).await {
                 Ok(ControlFlow::Continue(())) => {}
                 Ok(ControlFlow::Break(())) => return,

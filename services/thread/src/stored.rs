@@ -7,7 +7,7 @@ use threadle_record::ThreadId;
 use threadle_record::thread::{Event, Rest, Run, StateChange, Thread, Wait};
 use threadle_service::ledger::decode;
 use threadle_service::lookup::Kind;
-use threadle_service::{Commit, Ledger, Mode, now};
+use threadle_service::{Commit, Ledger, Mode, now, telemetry};
 
 use crate::chores::Chore;
 use crate::receipt::Receipt;
@@ -87,7 +87,8 @@ impl Stored {
     }
 
     pub fn begin_run(&mut self, change: &mut Change, run: Run, placement: pb::Placement) {
-        self.thread.run = Some(Run { cursor: self.cursor_after(change), ..run });
+        let (cursor, traceparent) = (self.cursor_after(change), telemetry::traceparent());
+        self.thread.run = Some(Run { cursor, traceparent, ..run });
         change.placement = Some(placement);
         self.set_wait(change, None);
         // The run's own client is told of this event from the thread, and others from the log.
@@ -188,6 +189,7 @@ impl Threads {
         }
         let states = ledger.commit(commit).await?;
         stored.state = states[index];
+        crate::telemetry::committed(&stored.thread, &events);
         (stored.held, stored.queued) = holding.unwrap_or((stored.held, stored.queued));
         chores.start(self, &states);
         Ok(())

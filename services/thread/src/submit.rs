@@ -7,6 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 use threadle_proto::{Problem, pb};
 use threadle_record::thread::{Request, Rest, Run};
 use threadle_record::{Object, ThreadId};
+use threadle_service::changes::{self, Call};
 use threadle_service::{Commit, now, problems};
 use tokio::sync::oneshot;
 use tonic::Code;
@@ -279,7 +280,8 @@ impl Threads {
             goal,
             options: asked.options.clone().unwrap_or_default(),
         };
-        match self.submit(Subject::Existing(id.clone()), submission).await {
+        let call = Call::current().as_ref().map(Call::again);
+        match changes::within(call, self.submit(Subject::Existing(id.clone()), submission)).await {
             Err(problem)
                 if problem.code == Code::NotFound || problem.reason.starts_with("THREAD_") =>
             {

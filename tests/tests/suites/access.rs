@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, stream};
 use threadle_client::pb::ledger_client::LedgerClient;
-use threadle_client::{Client, Endpoint, Problem, Reply, Worker, pb};
+use threadle_client::{Client, Endpoint, Reply, Worker, pb};
 use threadle_tests::{Layout, Part, Process, Server, program};
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
@@ -12,7 +12,9 @@ use tonic_reflection::pb::v1::server_reflection_client::ServerReflectionClient;
 use tonic_reflection::pb::v1::server_reflection_request::MessageRequest;
 use tonic_reflection::pb::v1::server_reflection_response::MessageResponse;
 
-use crate::common::{CHORE, WORKER, assert_holds, home, outcome, run_request, serve, state};
+use crate::common::{
+    CHORE, WORKER, assert_holds, home, outcome, reason, run_request, serve, state,
+};
 
 const TOKENS: &str = "
 [agents.'review-*']
@@ -25,10 +27,6 @@ token_env = 'REVIEWERS'
 scopes = ['worker']
 agents = ['review-*']
 ";
-
-fn reason<T>(result: Result<T, impl Into<Problem>>) -> String {
-    result.err().map(|error| error.into().reason).unwrap_or_default()
-}
 
 fn worker(name: &str) -> Worker {
     Worker::new(name, |_| async { Ok(Reply::status("done")) })
@@ -134,6 +132,37 @@ fn with_tls_every_hop_is_encrypted_and_the_certificate_is_checked() {
     for refused in [wary, plain].map(|client| client.spawn("thread list")) {
         assert_eq!(refused.finish().exits(1).stdout, "");
     }
+}
+
+#[test]
+fn with_mutual_tls_a_token_is_no_use_without_a_certificate_from_the_authority() {
+    let Some(openssl) = program("openssl") else { return };
+    let home = home(
+        "[server]\ntls = { cert = 'work/own.pem', key = 'work/own.key', client_ca = 'work/own.pem' }\n\
+         [services]\nca = 'work/own.pem'\ncert = 'work/own.pem'\nkey = 'work/own.key'",
+    );
+    for name in ["own", "other"] {
+        let arguments = format!(
+            "req -x509 -newkey rsa:2048 -nodes -keyout {name}.key -out {name}.pem -subj /CN={name} \
+             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
+        );
+        Process::spawn(home.program(&openssl).args(arguments.split(' '))).finish().exits(0);
+    }
+    let server = Server::start(&home, Layout::Apart);
+    home.write("client.toml", "");
+    let wary = server.remote().with("THREADLE_CONFIG", "../client.toml");
+    let nameless = wary.with("THREADLE_CA", "own.pem");
+    let named = |name: &str| {
+        let client = nameless.with("THREADLE_CERT", &format!("{name}.pem"));
+        client.with("THREADLE_KEY", &format!("{name}.key"))
+    };
+
+    assert_eq!(state(&named("own").json("run review -p x --agent rehearsal")), "ended");
+    for refused in [&nameless, &named("other")].map(|client| client.spawn("--json thread list")) {
+        assert_eq!(refused.finish().error()["reason"], "SERVER_UNREACHABLE");
+    }
+    let misled = wary.with("THREADLE_CA", "other.pem").error("thread list");
+    assert!(misled["message"].to_string().matches("UnknownIssuer").count() <= 1, "{misled}");
 }
 
 #[test]

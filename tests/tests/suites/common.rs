@@ -1,7 +1,8 @@
 //! Workflows and requests that several suites use.
 
 use serde_json::Value;
-use threadle_client::{Client, ThreadEvents, Worker, pb};
+use threadle_client::{Client, Problem, ThreadEvents, Worker, pb};
+use threadle_scripted_model::{Answer, ScriptedModel};
 use threadle_tests::{Home, in_time, wait_until};
 use tokio::task::JoinSet;
 
@@ -99,4 +100,28 @@ pub fn assert_holds(text: &str, wanted: &[&str], unwanted: &[&str]) {
     for piece in unwanted {
         assert!(!text.contains(piece), "{piece:?} should not be in:\n{text:.6000}");
     }
+}
+
+/// The reason that a call failed with, or nothing.
+pub fn reason<T>(result: Result<T, impl Into<Problem>>) -> String {
+    result.err().map(|error| error.into().reason).unwrap_or_default()
+}
+
+/// The agent `model`, which reads the file `note` and is then done.
+pub fn reading_model() -> (ScriptedModel, String) {
+    let model = ScriptedModel::start(|seen| match seen.number % 2 {
+        0 => Answer::tool_call("read", serde_json::json!({ "path": "note" })),
+        _ => Answer::text("---\n$status: done\n---\nConfidential reply.").usage(30, 7, 20),
+    });
+    let config = format!(
+        "[providers.test]\napi = 'openai'\nbase_url = '{}'\n\
+         [agents.model]\nkind = 'llm'\nmodel = 'test/small'\ntools = ['read']\n",
+        model.url()
+    );
+    (model, config)
+}
+
+pub fn message_to(recipient: &str) -> pb::BusMessage {
+    let payload_json = r#""Confidential message.""#.into();
+    pb::BusMessage { recipient: recipient.into(), payload_json, ..Default::default() }
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod asks;
+mod changes;
 mod coding_agents;
 mod commands;
 mod common;
@@ -12,6 +13,7 @@ mod deployments;
 mod grpcurl;
 mod limits;
 mod messages;
+mod metrics;
 mod notifications;
 mod places;
 mod plans;
@@ -28,4 +30,5 @@ mod streams;
 mod suspensions;
 mod talk;
 mod texts;
+mod tokens;
 mod traces;

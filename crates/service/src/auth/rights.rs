@@ -10,10 +10,11 @@ use threadle_record::chat::Rights;
 use tonic::body::Body;
 use tower::{ServiceExt, service_fn};
 
-use super::{Caller, caller_with, scopes_for};
+use super::{Caller, call_of, caller_with, scopes_for};
+use crate::changes;
 
 /// Marks a tool's call also where it travels under a service's own token.
-const FROM_TOOL: &str = "threadle-from-tool";
+pub(crate) const FROM_TOOL: &str = "threadle-from-tool";
 const TOOL_SCOPES: [Scope; 3] = [Scope::Read, Scope::Operate, Scope::Worker];
 
 impl Caller {
@@ -36,10 +37,10 @@ pub fn on_behalf(transport: Transport, maker: Option<&Rights>) -> Transport {
     Transport::new(service_fn(move |mut request: http::Request<Body>| {
         let (caller, transport) = (Arc::clone(&caller), transport.clone());
         async move {
-            let path = request.uri().path().trim_start_matches('/');
-            let (service, method) = path.split_once('/').unwrap_or_default();
+            let (service, method) = call_of(&request);
             caller.needs(scopes_for(service, method), method)?;
             request.headers_mut().insert(FROM_TOOL, HeaderValue::from_static("1"));
+            changes::name_token(request.headers_mut(), &caller.name);
             request.extensions_mut().insert(caller);
             transport.oneshot(request).await
         }

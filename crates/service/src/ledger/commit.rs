@@ -51,3 +51,9 @@ impl From<Commit> for pb::CommitRequest {
         commit.0
     }
 }
+
+impl From<pb::CommitRequest> for Commit {
+    fn from(request: pb::CommitRequest) -> Self {
+        Self(request)
+    }
+}

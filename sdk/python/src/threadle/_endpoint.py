@@ -30,7 +30,10 @@ class Endpoint:
     def __init__(self, server: str | None, token: str | None, ca: Path | None) -> None:
         self.url = (server or os.environ.get("THREADLE_SERVER") or "127.0.0.1:7460").strip()
         self._token = token or os.environ.get("THREADLE_TOKEN")
-        self._ca = ca.read_bytes() if ca else None
+        self._ca = ca.read_bytes() if ca else _named_file("THREADLE_CA")
+        self._cert, self._key = _named_file("THREADLE_CERT"), _named_file("THREADLE_KEY")
+        if (self._cert is None) != (self._key is None):
+            raise _invalid("set both THREADLE_CERT and THREADLE_KEY, or neither")
         try:
             addresses = [_split(url.strip()) for url in self.url.split(",")]
             self._target = _target(addresses)
@@ -52,13 +55,13 @@ class Endpoint:
 
     def blocking_channel(self) -> grpc.Channel:
         if self._secure:
-            credentials = grpc.ssl_channel_credentials(self._ca)
+            credentials = grpc.ssl_channel_credentials(self._ca, self._key, self._cert)
             return grpc.secure_channel(self._target, credentials, self._options())
         return grpc.insecure_channel(self._target, self._options())
 
     def async_channel(self) -> grpc.aio.Channel:
         if self._secure:
-            credentials = grpc.ssl_channel_credentials(self._ca)
+            credentials = grpc.ssl_channel_credentials(self._ca, self._key, self._cert)
             return grpc.aio.secure_channel(self._target, credentials, self._options())
         return grpc.aio.insecure_channel(self._target, self._options())
 
@@ -112,6 +115,11 @@ def _is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def _named_file(variable: str) -> bytes | None:
+    path = os.environ.get(variable)
+    return Path(path).read_bytes() if path else None
 
 
 def _stored_token() -> str | None:

@@ -58,6 +58,7 @@ impl Consumer {
 
     /// There must be room.
     pub fn deal(&mut self, lease: Lease, attempt: u32, message: pb::BusMessage) {
+        crate::telemetry::delivered(&message, attempt);
         self.credits -= 1;
         self.last_delivery += 1;
         self.unsettled.insert(self.last_delivery, lease);

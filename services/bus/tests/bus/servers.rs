@@ -122,6 +122,8 @@ pub struct Server {
     pub folder: TempDir,
     pub address: String,
     variables: Vec<(String, String)>,
+    /// Stands where the step service would, so that no real one is told of these changes.
+    silent_step: TcpListener,
 }
 
 impl Server {
@@ -131,7 +133,9 @@ impl Server {
         fs::write(folder.path().join("config.toml"), config).unwrap();
         let variables =
             variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-        let mut server = Self { process: None, folder, address: "127.0.0.1:0".into(), variables };
+        let silent_step = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut server =
+            Self { process: None, folder, address: "127.0.0.1:0".into(), variables, silent_step };
         server.restart().map(|()| server)
     }
 
@@ -139,6 +143,7 @@ impl Server {
         self.process = None;
         let mut command = Command::new(env!("CARGO_BIN_EXE_threadle-bus"));
         command.args(["--data", "data", "--config", "config.toml", "--listen", &self.address]);
+        command.arg(format!("--step-url=http://{}", self.silent_step.local_addr().unwrap()));
         command.env_clear().envs(self.variables.clone()).current_dir(self.folder.path());
         let log = File::create(self.path("log")).unwrap();
         let mut process = Process(command.stdout(Stdio::piped()).stderr(log).spawn().unwrap());

@@ -117,7 +117,7 @@ async fn complete(
             json_schema: json_schema.as_ref(),
             max_bytes: gateway.host.config.limits.text_bytes,
         };
-        match gateway.models.complete(context.llm, request, &mut show).await {
+        match gateway.complete(context.llm, request, &mut show).await {
             Err(ModelError::SchemaUnsupported(_)) if json_schema.is_some() => json_schema = None,
             Err(error @ ModelError::ContextOverflow(_)) => overflow = Some(error),
             completion => return Ok(completion?),

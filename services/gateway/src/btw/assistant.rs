@@ -157,7 +157,7 @@ impl Gateway {
                 reply.send_modify(|reply| reply.push_str(text));
             }
         };
-        let completion = self.models.complete(&llm, request, &mut write).await?;
+        let completion = self.complete(&llm, request, &mut write).await?;
         Ok((completion.message.text(), completion.usage))
     }
 }

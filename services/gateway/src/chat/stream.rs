@@ -8,6 +8,7 @@ use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
 use threadle_proto::pb::chat_request::Kind as Request;
 use threadle_proto::pb::chat_response::Kind as Response;
 use threadle_proto::{Problem, pb};
+use threadle_service::changes::{self, Call};
 use threadle_service::problems;
 use tonic::Streaming;
 
@@ -26,6 +27,7 @@ impl Gateway {
         by: Answerer,
         mut requests: Streaming<pb::ChatRequest>,
     ) -> impl Stream<Item = Result<pb::ChatResponse, Problem>> {
+        let call = Call::current();
         try_stream! {
             let open = match requests.message().await?.and_then(|request| request.kind) {
                 Some(Request::Open(open)) => open,
@@ -57,7 +59,9 @@ impl Gateway {
                     yield response;
                 }
                 if let Some(request) = request? {
-                    answers.push(self.accept(id.to_string(), request.kind, &by).await);
+                    let call = call.as_ref().map(|call| call.named(method(request.kind.as_ref())));
+                    let accepted = self.accept(id.to_string(), request.kind, &by);
+                    answers.push(changes::within(call, accepted).await);
                 }
             }
             let last = self.load_chat(id).await?.state.events;
@@ -129,6 +133,17 @@ impl Gateway {
             self.answer_from_transcript(&stored, &mut request)?;
         }
         Ok(self.btw(request).await?.boxed())
+    }
+}
+
+/// The call that does what a request on the stream does.
+fn method(request: Option<&Request>) -> &'static str {
+    match request {
+        Some(Request::Message(_)) => "SendMessage",
+        Some(Request::Cancel(_)) => "CancelTurn",
+        Some(Request::Answer(_)) => "AnswerQuestion",
+        Some(Request::Btw(_)) => "BtwSession",
+        Some(Request::Open(_)) | None => "Chat",
     }
 }
 

@@ -42,7 +42,7 @@ impl Gateway {
                 json_schema: None,
                 max_bytes: self.host.config.limits.text_bytes,
             };
-            match self.models.complete(context.llm, request, &mut |_| {}).await {
+            match self.complete(context.llm, request, &mut |_| {}).await {
                 Err(ModelError::ContextOverflow(_)) if next.len() > SMALLEST_PIECE => {
                     piece = next.len() / 2
                 }

@@ -14,6 +14,7 @@ use tonic::{Code, Request, Response, Status, Streaming};
 use tracing::Instrument;
 
 use crate::Store;
+use crate::metrics::CommitTimer;
 
 /// A stream is read no further while this many of its commits are unanswered.
 const COMMITS_IN_FLIGHT: usize = 4096;
@@ -31,7 +32,10 @@ async fn commit(
     let tag = request.tag;
     let span =
         telemetry::child_of(&request.traceparent, tracing::info_span!(parent: None, "commit"));
-    Ok(match store.commit(request).instrument(span).await {
+    let timer = CommitTimer::start();
+    let committed = store.commit(request).instrument(span).await;
+    timer.stop(&committed);
+    Ok(match committed {
         Ok(refs) => pb::CommitResponse { tag, refs, failure: None },
         Err(error) => {
             pb::CommitResponse { tag, refs: Vec::new(), failure: Some(Problem::from(error).into()) }

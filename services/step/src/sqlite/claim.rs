@@ -6,7 +6,7 @@ use threadle_record::Millis;
 
 use super::owners::Owners;
 use super::refs::{self, clamped};
-use crate::store::Result;
+use crate::store::{Backlog, Result};
 
 /// The refs that are due and that no live owner holds, up to the request's limit.
 pub fn claimable(
@@ -82,4 +82,15 @@ pub fn next_due(db: &Connection, queues: &[String]) -> Result<Option<Millis>> {
         .flatten()
         .min()
         .map(i64::cast_unsigned))
+}
+
+pub fn backlog(db: &Connection, now: Millis) -> Result<Vec<Backlog>> {
+    let mut query = db.prepare_cached(
+        "SELECT queue, count(*) FROM refs
+         WHERE queue IS NOT NULL AND owner = '' AND due_at <= ? GROUP BY queue",
+    )?;
+    let rows = query.query_map([clamped(now)], |row| {
+        Ok(Backlog { queue: row.get(0)?, due: row.get::<_, i64>(1)?.cast_unsigned() })
+    })?;
+    Ok(rows.collect::<rusqlite::Result<_>>()?)
 }
