@@ -143,6 +143,23 @@ install_redis() {
     export THREADLE_TEST_REDIS_7 THREADLE_TEST_REDIS_8 THREADLE_TEST_VALKEY
 }
 
+# Tests start PostgreSQL themselves. It refuses to run as root, so under root it runs as nobody,
+# who may be unable to enter the cache folder.
+install_postgres() {
+    repeated && return
+    local cache=$cache path=$PATH
+    if ((EUID == 0)); then
+        cache=${TMPDIR:-/tmp}/threadle-tests-postgres
+        mkdir -p "$cache"
+        [[ -O $cache && ! -L $cache ]] || die "$cache belongs to somebody else" "remove it"
+    fi
+    use_conda postgresql 18.4
+    THREADLE_TEST_POSTGRES=$(dirname "$(command -v initdb)")
+    export THREADLE_TEST_POSTGRES
+    # Its folder holds other programs too, such as openssl.
+    PATH=$path
+}
+
 # Sets THREADLE_BIN, unless it names a server already. `threadle-console` lies beside it.
 build_server() {
     [[ -z ${THREADLE_BIN:-} ]] || return 0

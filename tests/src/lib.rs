@@ -8,13 +8,15 @@
 
 mod home;
 mod parts;
+mod postgres;
 mod process;
 mod relay;
 mod server;
 mod wait;
 
 pub use home::Home;
-pub use parts::{binary, coding_agents, local_model, program, repository, shared};
+pub use parts::{binary, coding_agents, local_model, program, repository, shared, skip};
+pub use postgres::Postgres;
 pub use process::{Finished, Process, is_alive};
 pub use relay::Relay;
 pub use rustix::process::Signal;

@@ -30,6 +30,12 @@ pub fn local_model() -> Option<String> {
     needed(env::var("THREADLE_TEST_MODEL").ok(), "THREADLE_TEST_MODEL is not set")
 }
 
+/// The folder with PostgreSQL's programs.
+pub fn postgres_programs() -> Option<PathBuf> {
+    let folder = env::var_os("THREADLE_TEST_POSTGRES").map(PathBuf::from);
+    needed(folder, "THREADLE_TEST_POSTGRES is not set")
+}
+
 /// The `PATH` with the coding agents that `tests/run` installed, if this is one that was asked for.
 pub fn coding_agents(name: &str) -> Option<String> {
     let path =
@@ -52,7 +58,8 @@ fn needed<T>(found: Option<T>, lack: &str) -> Option<T> {
     })
 }
 
-fn skip<T>(lack: &str) -> Option<T> {
+/// Says that the test is skipped, for want of something that `tests/run` cannot supply.
+pub fn skip<T>(lack: &str) -> Option<T> {
     // `eprintln!` would be captured, and a passing test's output is never shown.
     let _ = writeln!(stderr(), "skipped {}: {lack}", std::thread::current().name().unwrap_or("?"));
     None

@@ -9,7 +9,7 @@ use threadle_config::Config;
 use threadle_console::{HttpOptions, Listener};
 use threadle_service::telemetry::Telemetry;
 use threadle_service::{Host, Mode, Router, ServeOptions, Transport};
-use threadle_step::Sqlite;
+use threadle_step::Store;
 use tokio::signal::unix::{SignalKind, signal};
 
 const NAME: &str = "threadle";
@@ -24,13 +24,13 @@ pub struct Embedded {
 }
 
 struct Stores {
-    ledger: Arc<Sqlite>,
+    ledger: Arc<dyn Store>,
     bus: Bus,
 }
 
 impl Stores {
-    fn close(&self) {
-        self.ledger.close();
+    async fn close(&self) {
+        self.ledger.close().await;
         self.bus.close();
     }
 }
@@ -39,7 +39,7 @@ impl Embedded {
     pub async fn start(config: Arc<Config>) -> anyhow::Result<Self> {
         let host = Host::new(config, Mode::Command);
         let telemetry = Telemetry::start(NAME, &host.config)?;
-        let (router, store) = wire(&host)?;
+        let (router, store) = wire(&host).await?;
         Ok(Self { host, store, telemetry, transport: router.transport() })
     }
 
@@ -50,7 +50,7 @@ impl Embedded {
     /// Delivers pending notifications, closes the store and flushes traces.
     pub async fn finish(self) {
         self.host.shut_down().await;
-        self.store.close();
+        self.store.close().await;
         self.telemetry.flush().await;
     }
 }
@@ -61,18 +61,20 @@ pub async fn serve(config: Config, options: ServeOptions, http: HttpOptions) -> 
     let console = Listener::bind_beside_services(&config, &http)?;
     let (host, mut opened) = (Host::new(Arc::new(config), Mode::Server), None);
     let start = async |host: &Host| {
-        let (router, store) = wire(host)?;
+        let (router, store) = wire(host).await?;
         opened = Some(store);
         Ok(router)
     };
     let then = |services| console.serve(&host, services, &address.to_string());
     let served = threadle_service::serve(NAME, &host, address, options.metrics, start, then).await;
-    opened.inspect(|store| store.close());
+    if let Some(store) = opened {
+        store.close().await;
+    }
     served
 }
 
-fn wire(host: &Host) -> anyhow::Result<(Router, Arc<Stores>)> {
-    let store = Arc::new(Stores { ledger: threadle_step::open(host)?, bus: Bus::new(host) });
+async fn wire(host: &Host) -> anyhow::Result<(Router, Arc<Stores>)> {
+    let store = Arc::new(Stores { ledger: threadle_step::open(host).await?, bus: Bus::new(host) });
     defer_ctrl_z(host, Arc::clone(&store))?;
     let step = threadle_step::router(store.ledger.clone());
     let bus = store.bus.router();
@@ -93,7 +95,7 @@ fn defer_ctrl_z(host: &Host, store: Arc<Stores>) -> anyhow::Result<()> {
     host.spawn(async move {
         while requests.recv().await.is_some() {
             let stop = || _ = kill_process(getpid(), Signal::STOP);
-            store.ledger.between_writes(|| store.bus.between_writes(stop));
+            store.ledger.between_writes(&|| store.bus.between_writes(stop));
         }
     });
     Ok(())

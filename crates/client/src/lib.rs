@@ -32,6 +32,7 @@ mod reads;
 mod replicas;
 mod sessions;
 mod status;
+mod store;
 mod threads;
 mod tokens;
 mod transport;

@@ -1,4 +1,4 @@
-//! The sections that describe a deployment: `[server]`, `[services]`, `[store]` and `[telemetry]`.
+//! The sections that describe a deployment: `[server]`, `[services]` and `[telemetry]`.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -45,12 +45,6 @@ pub struct Services {
     pub ca: Option<PathBuf>,
     /// The certificate and the key to show to a server that asks for them.
     pub identity: Option<(PathBuf, PathBuf)>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Store {
-    /// Always `None`: SQLite in the data folder is the only store.
-    pub url: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -119,14 +113,6 @@ impl Services {
             ca: table.get("ca", Value::path)?,
             identity,
         })
-    }
-}
-
-impl Store {
-    pub(crate) fn read(table: Table<'_>) -> Result<Self> {
-        let problem = "cannot be used: this version keeps records only in SQLite, in the data \
-                       folder; remove the key, and choose the folder with --data";
-        Ok(Self { url: table.only(&["url"])?.get("url", |url| Err(url.error(problem)))? })
     }
 }
 

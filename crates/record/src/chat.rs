@@ -140,6 +140,12 @@ impl Chat {
         format!("chat-turn/{}/{turn}", sharer.map_or(self.id, |(id, _)| *id))
     }
 
+    /// The chat and the turn in a name that [`entry_name`](Self::entry_name) made.
+    pub fn parse_entry_name(name: &str) -> Option<(SessionId, u32)> {
+        let (id, turn) = name.strip_prefix("chat-turn/")?.split_once('/')?;
+        Some((id.parse().ok()?, turn.parse().ok()?))
+    }
+
     /// Its state, also if nobody was there to record that its time ran out.
     pub fn state_at(&self, now: Millis) -> State {
         if self.expires_at.is_some_and(|end| end <= now) { State::Closed } else { self.state }

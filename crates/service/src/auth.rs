@@ -85,6 +85,8 @@ pub(crate) fn scopes_for(service: &str, method: &str) -> &'static [Scope] {
     let reads = ["Get", "List", "Watch", "Join", "Validate"];
     match (service.strip_prefix("threadle.v1.").unwrap_or(service), method) {
         ("StepService", "ListTurns") => &[Scope::Read, Scope::Worker],
+        ("StepService", "CollectStore") => &[Scope::Operate],
+        ("StepService", "BackupStore" | "RestoreStore") => &[Scope::Admin],
         ("StepService", _) | ("AgentGateway", "ListAgents") => &[Scope::Read],
         ("ThreadService" | "SessionService" | "PlanService", _)
             if reads.iter().any(|verb| method.starts_with(verb)) =>
@@ -100,6 +102,7 @@ pub(crate) fn scopes_for(service: &str, method: &str) -> &'static [Scope] {
         ("AgentGateway", "Work") => &[Scope::Worker],
         ("MessageBus", "ListMailboxes" | "ListDeadLetters") => &[Scope::Read],
         ("MessageBus", "ReplayDeadLetters" | "PurgeDeadLetters") => &[Scope::Operate],
+        ("MessageBus", "DeleteMailboxes") => &[Scope::Internal],
         ("MessageBus", _) => &[Scope::Worker, Scope::Operate],
         ("TokenService", "ListChanges") => &[Scope::Read],
         ("TokenService", _) => &[Scope::Admin],

@@ -7,6 +7,7 @@ mod drafts;
 mod watch;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
 pub use claims::Claims;
@@ -42,6 +43,7 @@ struct Shared {
     signals: Signals,
     /// When a call last failed in a way that left its effect unknown.
     answer_lost_at: Mutex<Option<Instant>>,
+    claim_calls: AtomicU64,
 }
 
 /// Decodes a record that came from the ledger.
@@ -72,6 +74,7 @@ impl Ledger {
             attending: OnceCell::new(),
             signals: Signals::default(),
             answer_lost_at: Mutex::default(),
+            claim_calls: AtomicU64::new(0),
         };
         Self { shared: Arc::new(shared), patience: Some(PATIENCE) }
     }
@@ -207,6 +210,12 @@ impl Ledger {
                 return Ok(refs);
             }
         }
+    }
+
+    /// Has the commit delete every ref whose name now starts with `prefix`.
+    pub async fn delete_all(&self, commit: &mut Commit, prefix: &str) -> Result<(), Problem> {
+        self.list_all(prefix).await?.iter().for_each(|found| commit.delete(&found.name));
+        Ok(())
     }
 
     /// A page of a log. It is empty at the end.

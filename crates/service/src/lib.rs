@@ -18,6 +18,7 @@ mod server;
 mod signals;
 mod streams;
 pub mod telemetry;
+pub mod tombstone;
 pub mod wire;
 mod workspace;
 

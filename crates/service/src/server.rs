@@ -99,9 +99,9 @@ pub async fn serve(
     Ok(())
 }
 
-/// A service that is not ready takes the whole process with it only if it is the only one.
+/// A service that is not ready takes the whole process with it unless another is always ready.
 async fn follow_readiness(host: &Host, router: &Router, health: &HealthReporter) {
-    let is_alone = router.names().count() == 1;
+    let is_alone = router.names().count() == router.readiness.len();
     for (name, mut ready) in router.readiness.clone() {
         let health = health.clone();
         let report = async move |is_ready| {

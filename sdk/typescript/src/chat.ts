@@ -129,6 +129,11 @@ export class ChatCalls {
     return readSession(await this.#connection.call(sessions.closeSession, about(sessionId)));
   }
 
+  /** Deletes a session that has no turn running. Its forks keep their history. */
+  async deleteSession(sessionId: string): Promise<void> {
+    await this.#connection.call(sessions.deleteSession, about(sessionId));
+  }
+
   /** Interrupts a session's turn, and returns once it has ended. */
   async cancelTurn(sessionId: string): Promise<ChatSession> {
     return readSession(await this.#connection.call(sessions.cancelTurn, about(sessionId)));

@@ -73,6 +73,11 @@ export class Plans {
     return readPlan(await this.#connection.call(plans.cancelPlan, request));
   }
 
+  /** Deletes a plan that is not running, and the threads of its tasks. */
+  async delete(planId: string): Promise<void> {
+    await this.#connection.call(plans.deletePlan, { requestId: randomUUID(), planId });
+  }
+
   /** Every plan, newest first and without its tasks, a page at a time. */
   async *list(): AsyncGenerator<Plan, void> {
     for await (const page of this.#connection.pages(

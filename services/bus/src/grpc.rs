@@ -6,8 +6,9 @@ mod subscription;
 use std::sync::{Arc, OnceLock};
 
 use threadle_proto::pb;
+use threadle_record::ThreadId;
 use threadle_service::auth::Caller;
-use threadle_service::{Host, Replies, now, replies, telemetry};
+use threadle_service::{Host, Replies, now, problems, replies, telemetry};
 use tonic::{Request, Response, Status, Streaming};
 
 use self::sending::Sending;
@@ -147,6 +148,15 @@ impl pb::message_bus_server::MessageBus for Service {
         let replayed =
             self.clear(origin, Selection { request_id, agent, ids, fate: Fate::Replay }).await?;
         Ok(Response::new(pb::ReplayDeadLettersResponse { replayed }))
+    }
+
+    async fn delete_mailboxes(
+        &self,
+        request: Request<pb::DeleteMailboxesRequest>,
+    ) -> Answer<pb::DeleteMailboxesResponse> {
+        let thread: ThreadId = request.get_ref().thread_id.parse().map_err(problems::invalid)?;
+        self.store.delete_mailboxes(&format!("{thread}/")).await?;
+        Ok(Response::new(pb::DeleteMailboxesResponse {}))
     }
 
     async fn purge_dead_letters(

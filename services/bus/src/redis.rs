@@ -158,6 +158,10 @@ impl Store for Redis {
         .await
     }
 
+    async fn delete_mailboxes(&self, prefix: &str) -> Result<()> {
+        self.change_subscriptions("delete_mailboxes", prefix, &[]).await
+    }
+
     async fn check(&self) -> Result<()> {
         self.commands.check().await
     }

@@ -116,6 +116,11 @@ impl Store for Sqlite {
         self.write(move |writes| writes.clear_dead_letters(&clearing)).await
     }
 
+    async fn delete_mailboxes(&self, prefix: &str) -> Result<()> {
+        let prefix = prefix.to_owned();
+        self.write(move |writes| writes.delete_mailboxes(&prefix)).await
+    }
+
     async fn check(&self) -> Result<()> {
         self.run(|_| Ok(())).await
     }

@@ -45,6 +45,10 @@ pub trait Store: Send + Sync + 'static {
     /// Returns the mark of the call that first used this key, and the number that it cleared.
     async fn clear_dead_letters(&self, clearing: Clearing) -> Result<(String, u32)>;
 
+    /// Deletes all that is kept for the addresses that start with `prefix`, which is ASCII letters
+    /// and digits and then a slash.
+    async fn delete_mailboxes(&self, prefix: &str) -> Result<()>;
+
     async fn check(&self) -> Result<()>;
 
     fn close(&self);

@@ -4,6 +4,7 @@
 //! turn holds that request's ticket instead, so pausing a chat never fences its turn.
 
 mod create;
+mod delete;
 mod ending;
 mod feed;
 mod grpc;

@@ -36,11 +36,7 @@ impl Gateway {
             btw_prefix(scope),
             permit_prefix(scope),
         ] {
-            self.ledger
-                .list_all(&prefix)
-                .await?
-                .iter()
-                .for_each(|found| commit.delete(&found.name));
+            self.ledger.delete_all(&mut commit, &prefix).await?;
         }
         self.ledger.commit(commit).await.map(drop)
     }

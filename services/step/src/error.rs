@@ -22,8 +22,22 @@ pub enum StoreError {
     Invalid(String),
     #[error(transparent)]
     Open(#[from] OpenError),
+    /// PostgreSQL turned us away, or its settings in the config are wrong.
+    #[error("{0}")]
+    Refused(String),
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("a collection or a restore is running on this store")]
+    Collecting,
+    #[error("the file is not a sound backup: {0}")]
+    BadBackup(String),
+    #[error("the store has {0} already, in another state than the backup")]
+    Diverged(String),
     #[error("the disk that holds the store is full")]
     Full,
+    /// SQLite does not tell a quota, or a limit on the size of files, from a failing disk.
+    #[error("the disk that holds the store is over a limit or failing")]
+    Io,
     #[error("another process has kept the store locked for too long")]
     Busy,
     #[error("the store is closed")]
@@ -38,6 +52,7 @@ impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {
             Some(ErrorCode::DiskFull) => Self::Full,
+            Some(ErrorCode::SystemIoFailure) => Self::Io,
             Some(ErrorCode::DatabaseBusy) => Self::Busy,
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
                 Self::Damaged(error.to_string())
@@ -71,8 +86,16 @@ impl From<StoreError> for Problem {
             StoreError::LinkMissing(_) => problem(Code::FailedPrecondition, "LINK_MISSING"),
             StoreError::Invalid(_) => problems::invalid(&error),
             StoreError::Open(cause) => cause.into(),
-            StoreError::Full => problem(Code::ResourceExhausted, "DISK_FULL"),
-            StoreError::Busy | StoreError::Closed => {
+            StoreError::Full | StoreError::Io => problem(Code::ResourceExhausted, "DISK_FULL"),
+            StoreError::Refused(_) => problem(Code::FailedPrecondition, "STORE_UNOPENABLE")
+                .hint("check `[store]` in the config"),
+            StoreError::Collecting => {
+                problem(Code::Aborted, "STORE_BUSY").hint("try again when it has finished")
+            }
+            StoreError::BadBackup(_) => problem(Code::InvalidArgument, "BACKUP_INVALID"),
+            StoreError::Diverged(_) => problem(Code::FailedPrecondition, "RESTORE_CONFLICT")
+                .hint("delete it first, or restore into an empty store"),
+            StoreError::Busy | StoreError::Closed | StoreError::Unreachable(_) => {
                 problem(Code::Unavailable, "STORE_UNAVAILABLE")
             }
             StoreError::Damaged(_) => problems::damaged(&error),

@@ -17,6 +17,8 @@ pub enum Change {
     Deleted(String),
     /// Something may have become claimable.
     Queued,
+    /// Anything may have changed.
+    Missed,
 }
 
 impl Default for Feed {
@@ -39,6 +41,11 @@ impl Feed {
                 drop(self.mail.send(name));
             }
             Change::Queued => self.queues.send_replace(()),
+            Change::Missed => {
+                self.logs.raise_all();
+                drop(self.mail.send(String::new()));
+                self.queues.send_replace(());
+            }
         }
     }
 
@@ -46,7 +53,7 @@ impl Feed {
         self.logs.subscribe(name)
     }
 
-    /// The names of refs that got mail or were deleted.
+    /// The names of refs that got mail or were deleted. An empty name stands for any.
     pub fn mail(&self) -> broadcast::Receiver<String> {
         self.mail.subscribe()
     }

@@ -9,7 +9,7 @@ fn main() -> ExitCode {
         env!("CARGO_PKG_DESCRIPTION"),
         7462,
         async |host| {
-            let store = threadle_step::open(host)?;
+            let store = threadle_step::open(host).await?;
             store.serve_others(host);
             Ok(threadle_step::router(store))
         },

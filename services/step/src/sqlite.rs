@@ -5,10 +5,12 @@
 
 mod apply;
 mod claim;
+mod collector;
 mod logs;
 mod objects;
 mod owners;
 mod refs;
+mod scan;
 mod verify;
 mod writer;
 
@@ -22,21 +24,16 @@ use threadle_proto::pb;
 use threadle_record::{IdPrefix, Object, ObjectId};
 use threadle_service::Host;
 use threadle_sqlite::Schema;
-use tokio::task::spawn_blocking;
 
-use self::apply::Prepared;
 use self::owners::Owners;
 use self::writer::Writer;
-use crate::StoreError;
 use crate::feed::Feed;
-use crate::store::{Claimed, Next, Presence, Result, Store};
+use crate::prepared::Prepared;
+use crate::store::{Claimed, Collector, Detail, Next, Pages, Presence, Result, Store, blocking};
 
 /// A page of 8 KiB holds five steps of a few kilobytes of text with little slack, and one of 4 KiB two.
 const SCHEMA: Schema =
     Schema { format: 1, page_size: 8192, sql: include_str!("sqlite/schema.sql") };
-
-/// A larger commit is hashed and compressed off the async workers.
-const INLINE_BYTES: usize = 256 << 10;
 
 pub struct Sqlite {
     shared: Arc<Shared>,
@@ -66,20 +63,9 @@ impl Sqlite {
         Ok(Self { writer: Writer::start(connection, Arc::clone(&shared))?, shared })
     }
 
-    /// Says that owners attend from other processes, and so may outlive this one.
-    pub fn serve_others(&self, host: &Host) {
-        self.shared.owners.serve_others(host.stopped.clone());
-    }
-
-    /// Runs `pause` at a moment when this process holds no lock that others need.
-    pub fn between_writes(&self, pause: impl FnOnce()) {
-        let _writing = self.shared.writing.lock();
-        pause();
-    }
-
     /// Finishes the waiting commits. The last process to close folds the write-ahead log into the
     /// database, which spares the next one from reading it.
-    pub fn close(&self) {
+    fn stop(&self) {
         self.shared.idle_readers.lock().clear();
         self.writer.stop();
     }
@@ -107,25 +93,14 @@ impl Sqlite {
 
 impl Drop for Sqlite {
     fn drop(&mut self) {
-        self.close();
+        self.stop();
     }
-}
-
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    spawn_blocking(work).await.map_err(|error| StoreError::Failed(Arc::new(error)))?
 }
 
 #[async_trait]
 impl Store for Sqlite {
     async fn commit(&self, request: pb::CommitRequest) -> Result<Vec<pb::RefState>> {
-        let prepared = if request.objects.iter().map(Vec::len).sum::<usize>() <= INLINE_BYTES {
-            Prepared::new(request)?
-        } else {
-            blocking(|| Prepared::new(request)).await?
-        };
-        self.writer.commit(prepared).await
+        self.writer.commit(Prepared::of(request).await?).await
     }
 
     async fn record(&self, id: ObjectId) -> Result<Option<Vec<u8>>> {
@@ -195,6 +170,28 @@ impl Store for Sqlite {
 
     async fn verify(&self) -> Result<pb::VerifyStoreResponse> {
         self.read(|db, _| verify::verify(db)).await
+    }
+
+    fn scan(&self, detail: Detail) -> Pages {
+        scan::scan(self.shared.path.clone(), detail)
+    }
+
+    async fn collector(&self) -> Result<Box<dyn Collector>> {
+        let shared = Arc::clone(&self.shared);
+        blocking(|| collector::open(shared)).await
+    }
+
+    fn serve_others(&self, host: &Host) {
+        self.shared.owners.serve_others(host.stopped.clone());
+    }
+
+    fn between_writes(&self, pause: &dyn Fn()) {
+        let _writing = self.shared.writing.lock();
+        pause();
+    }
+
+    async fn close(&self) {
+        self.stop();
     }
 
     fn feed(&self) -> &Feed {

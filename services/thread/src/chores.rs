@@ -1,4 +1,4 @@
-//! Effects that must follow a commit: a notification, or the closing of a deleted thread's sessions.
+//! Effects that must follow a commit: a notification, or the cleanup after a deleted thread.
 //!
 //! Each is stored in that very commit and deleted once it is done, so a crash repeats it and never
 //! loses it. What its own process leaves undone, any server takes over.
@@ -93,9 +93,13 @@ impl Threads {
                     .map(|(agent, session_id)| pb::AgentSession { agent, session_id });
                 let request =
                     pb::CloseSessionsRequest { scope: scope.clone(), sessions: sessions.collect() };
-                let closed = self.gateway.clone().close_sessions(request).await;
-                closed.map(drop).map_err(|status| {
+                self.gateway.clone().close_sessions(request).await.map_err(|status| {
                     format!("cannot close the sessions of {scope}: {}", status.message())
+                })?;
+                let request = pb::DeleteMailboxesRequest { thread_id: scope.clone() };
+                let deleted = self.bus.clone().delete_mailboxes(request).await;
+                deleted.map(drop).map_err(|status| {
+                    format!("cannot delete the mailboxes of {scope}: {}", status.message())
                 })
             }
         }

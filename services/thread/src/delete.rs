@@ -1,11 +1,12 @@
-//! Deletes a thread's refs and logs. Its steps are immutable, and its forks may share them.
+//! Deletes a thread's refs, logs and mailboxes. Its forks may share its steps, so those are left
+//! for a collection.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use threadle_proto::{Problem, pb};
 use threadle_record::thread::Request;
-use threadle_service::{Commit, problems};
+use threadle_service::{Commit, problems, tombstone};
 use tonic::Code;
 
 use crate::Threads;
@@ -22,33 +23,37 @@ impl Threads {
             if let Some(first) = receipt::recall(&self.ledger, request).await? {
                 return Ok(first.concat());
             }
-            let stored = found?;
-            let id = stored.thread.id;
-            if stored.live_run().is_some() {
-                return Err(Refusal::Running.problem("delete", id));
-            }
-            let mut commit = Commit::default();
-            commit.check(stored.claim());
-            commit.delete(&stored.name);
-            crate::plans::tell_deleted(&stored.thread, &mut commit);
-            self.ledger
-                .list_all(&Receipt::prefix(id))
-                .await?
-                .iter()
-                .for_each(|found| commit.delete(&found.name));
-            receipt::remember(&mut commit, request, vec![id.to_string()]);
-            let sessions = match self.sessions_made_by(&id.to_string()).await {
-                // Somebody has just deleted it, perhaps with this very request.
-                Err(problem) if problem.code == Code::NotFound => continue,
-                sessions => sessions?,
-            };
-            let closing = Closing { scope: id.to_string(), sessions };
-            let chores = self.plan_chores(&mut commit, vec![Chore::Close(closing)]).await?;
-            if let Some(states) = problems::unless_conflict(self.ledger.commit(commit).await)? {
-                chores.start(self, &states);
-                return Ok(id.to_string());
+            let (stored, mut commit) = (found?, Commit::default());
+            let id = stored.thread.id.to_string();
+            receipt::remember(&mut commit, request, vec![id.clone()]);
+            if self.remove(&stored, commit).await? {
+                return Ok(id);
             }
         }
+    }
+
+    /// Deletes the thread in this commit. `false` if it has changed since it was read.
+    pub async fn remove(
+        self: &Arc<Self>,
+        stored: &Stored,
+        mut commit: Commit,
+    ) -> Result<bool, Problem> {
+        let id = stored.thread.id;
+        if stored.live_run().is_some() {
+            return Err(Refusal::Running.problem("delete", id));
+        }
+        tombstone::bury(&self.ledger, &mut commit, stored.claim(), "").await?;
+        crate::plans::tell_deleted(&stored.thread, &mut commit);
+        self.ledger.delete_all(&mut commit, &Receipt::prefix(id)).await?;
+        let sessions = match self.sessions_made_by(&id.to_string()).await {
+            // Somebody has just deleted it, perhaps with this very request.
+            Err(problem) if problem.code == Code::NotFound => return Ok(false),
+            sessions => sessions?,
+        };
+        let closing = Closing { scope: id.to_string(), sessions };
+        let chores = self.plan_chores(&mut commit, vec![Chore::Close(closing)]).await?;
+        let states = problems::unless_conflict(self.ledger.commit(commit).await)?;
+        Ok(states.map(|states| chores.start(self, &states)).is_some())
     }
 
     /// Each agent and session in the thread's own steps.

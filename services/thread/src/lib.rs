@@ -22,6 +22,7 @@ mod place;
 mod plans;
 mod prompt;
 mod receipt;
+mod retention;
 mod rules;
 mod runner;
 mod status;
@@ -34,6 +35,8 @@ use std::sync::{Arc, OnceLock};
 
 use threadle_proto::pb;
 use threadle_proto::pb::agent_gateway_client::AgentGatewayClient;
+use threadle_proto::pb::message_bus_client::MessageBusClient;
+use threadle_proto::pb::session_service_client::SessionServiceClient;
 use threadle_proto::pb::status_service_server::StatusServiceServer;
 use threadle_proto::pb::step_service_client::StepServiceClient;
 use threadle_proto::pb::thread_service_server::ThreadServiceServer;
@@ -47,6 +50,8 @@ struct Threads {
     patient: Ledger,
     steps: StepServiceClient<Transport>,
     gateway: AgentGatewayClient<Transport>,
+    sessions: SessionServiceClient<Transport>,
+    bus: MessageBusClient<Transport>,
     turns: Mux<pb::RunTurnRequest, pb::RunTurnResponse>,
     catalog: catalog::Catalog,
     workspace: threadle_service::Workspace,
@@ -65,6 +70,7 @@ pub fn router(
     let ledger = Ledger::new(host, step.clone());
     let access = access::router(host, &ledger);
     telemetry::declare();
+    let sessions = SessionServiceClient::new(gateway.clone());
     let gateway = roomy!(AgentGatewayClient::new(gateway));
     let client = gateway.clone();
     let turns = Mux::new(&host.stopped, move |requests| {
@@ -76,6 +82,8 @@ pub fn router(
         patient: ledger.patient(),
         steps: roomy!(StepServiceClient::new(step)),
         gateway,
+        sessions,
+        bus: MessageBusClient::new(bus.clone()),
         turns,
         catalog: catalog::Catalog::new(&host.config, &ledger),
         workspace: threadle_service::Workspace::new(host)?,

@@ -17,7 +17,7 @@ fn workflow_label(name: &str) -> String {
     format!("workflow={name}")
 }
 
-fn user_label(key: &str, value: &str) -> String {
+pub fn user_label(key: &str, value: &str) -> String {
     format!("label:{key}={value}")
 }
 

@@ -6,6 +6,7 @@
 
 mod approval;
 mod control;
+mod delete;
 mod desk;
 mod grpc;
 mod launch;
@@ -28,14 +29,14 @@ use threadle_record::thread::{Rest, Run, Thread};
 use threadle_service::{Commit, Mode, Router, Transport, roomy};
 
 use self::stored::Replay;
-use crate::Threads;
+use crate::{Threads, retention};
 
 /// Holds the plans that were submitted to a server.
 const QUEUE: &str = "plans";
 const BOARDS_KEPT: usize = 128;
 
 /// What every plan in this process shares.
-struct Plans {
+pub struct Plans {
     threads: Arc<Threads>,
     /// The boards of plans that this server has let go of, so that taking one up again reads only
     /// what has happened since.
@@ -62,6 +63,9 @@ pub fn router(threads: &Arc<Threads>, bus: Transport) -> Router {
     if threads.host.mode == Mode::Server {
         threads.host.spawn(runner::take_over(Arc::clone(&plans)));
         threads.host.spawn(desk::open_when_needed(Arc::clone(&plans)));
+        if let Some(kept) = threads.host.config.store.retention {
+            threads.host.spawn(retention::keep(Arc::clone(threads), Arc::clone(&plans), kept));
+        }
     }
     Router::default().with(roomy!(PlanServiceServer::new(grpc::Service(plans))))
 }

@@ -7,7 +7,7 @@ use threadle_record::ThreadId;
 use threadle_record::thread::{Event, Rest, Run, StateChange, Thread, Wait};
 use threadle_service::ledger::decode;
 use threadle_service::lookup::Kind;
-use threadle_service::{Commit, Ledger, Mode, now, telemetry};
+use threadle_service::{Commit, Ledger, Mode, now, telemetry, tombstone};
 
 use crate::chores::Chore;
 use crate::receipt::Receipt;
@@ -176,6 +176,9 @@ impl Threads {
         let Change { mut commit, events, placement, mut chores } = change;
         chores.retain(|chore| chore.is_needed(&self.host.config));
         let chores = self.plan_chores(&mut commit, chores).await?;
+        if stored.state.version == 0 {
+            tombstone::check_absent(&mut commit, &stored.name);
+        }
         let index = commit.writes();
         let write = commit.write(&stored.name, stored.state.version, &stored.thread);
         // Labels follow the state, which changes only with the placement.

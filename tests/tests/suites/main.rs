@@ -9,6 +9,7 @@ mod common;
 mod control;
 mod costs;
 mod crashes;
+mod data;
 mod deployments;
 mod grpcurl;
 mod limits;

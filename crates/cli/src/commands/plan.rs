@@ -69,6 +69,8 @@ pub enum Command {
     Resume(Target),
     /// Stop a plan and its tasks for good
     Cancel(Target),
+    /// Delete a plan that is not running, and the threads of its tasks
+    Delete(Target),
 }
 
 #[derive(Args)]
@@ -144,6 +146,10 @@ impl Command {
             Self::Cancel(Target { plan }) => {
                 let plan = context.client().await?.cancel_plan(&plan).await?;
                 out.result(&plan, || show::summary(&plan))?;
+            }
+            Self::Delete(Target { plan }) => {
+                let id = context.client().await?.delete_plan(&plan).await?;
+                out.result(&json!({ "id": id }), || format!("Deleted plan {}.", text::short(&id)))?;
             }
         }
         Ok(Exit::Done)

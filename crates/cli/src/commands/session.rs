@@ -45,6 +45,8 @@ pub enum Command {
     Cancel(Target),
     /// Close a session and its forks for good; they stay readable
     Close(Target),
+    /// Delete a session; its forks keep their history
+    Delete(Target),
 }
 
 #[derive(Args)]
@@ -104,6 +106,11 @@ impl Command {
             Self::Resume(target) => report(client.resume_session(&target.session).await?)?,
             Self::Cancel(target) => report(client.cancel_turn(&target.session).await?)?,
             Self::Close(target) => report(client.close_session(&target.session).await?)?,
+            Self::Delete(target) => {
+                let id = client.delete_session(&target.session).await?;
+                let sentence = format!("Deleted session {}.", text::short(&id));
+                out.result(&json!({ "id": id }), || sentence)?;
+            }
         }
         Ok(Exit::Done)
     }

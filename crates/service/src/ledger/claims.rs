@@ -6,6 +6,8 @@
 
 use std::time::{Duration, Instant};
 
+use std::sync::atomic::Ordering;
+
 use threadle_proto::{Problem, pb};
 
 use super::{Ledger, back_off};
@@ -65,6 +67,7 @@ impl Claims {
             queues: queues.to_vec(),
             limit,
             recover,
+            sequence: shared.claim_calls.fetch_add(1, Ordering::Relaxed),
         };
         let mut claimed = Vec::new();
         for found in shared.client.clone().claim(request).await?.into_inner().refs {

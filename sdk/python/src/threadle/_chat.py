@@ -118,6 +118,11 @@ class ChatCalls:
         request = pb.CloseSessionRequest(request_id=id_or_new(), session_id=session_id)
         return await self._session(self._sessions.CloseSession, request)
 
+    async def delete_session(self, session_id: str) -> None:
+        """Deletes a session that has no turn running. Its forks keep their history."""
+        request = pb.DeleteSessionRequest(request_id=id_or_new(), session_id=session_id)
+        await self._connection.call(self._sessions.DeleteSession, request)
+
     async def cancel_turn(self, session_id: str) -> ChatSession:
         """Interrupts a session's turn, and returns once it has ended."""
         request = pb.CancelTurnRequest(request_id=id_or_new(), session_id=session_id)

@@ -122,6 +122,11 @@ class PlanCalls:
         request = pb.CancelPlanRequest(request_id=id_or_new(), plan_id=plan_id)
         return await self._plan(self._plans.CancelPlan, request)
 
+    async def delete_plan(self, plan_id: str) -> None:
+        """Deletes a plan that is not running, and the threads of its tasks."""
+        request = pb.DeletePlanRequest(request_id=id_or_new(), plan_id=plan_id)
+        await self._connection.call(self._plans.DeletePlan, request)
+
     async def plans(self) -> AsyncGenerator[Plan, None]:
         """Every plan, newest first and without its tasks, a page at a time."""
         async for page in self._connection.pages(self._plans.ListPlans, pb.ListPlansRequest()):

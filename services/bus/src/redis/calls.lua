@@ -76,4 +76,22 @@ function calls.clear_dead_letters()
   return { mark, count }
 end
 
+function calls.delete_mailboxes()
+  local prefix, version = text(), text()
+  for _, address in ipairs(call('ZRANGE', ADDRESSES, '[' .. prefix, '(' .. prefix .. '\255', 'BYLEX')) do
+    local mailbox = MAILBOX .. address
+    -- The group goes too, or its pending entries would count as vanished.
+    redis.pcall('XGROUP', 'DESTROY', mailbox, GROUP)
+    call('XTRIM', mailbox, 'MAXLEN', 0)
+    call('XTRIM', DEAD .. address, 'MAXLEN', 0)
+    tidy(address)
+  end
+  for _, address in ipairs(call('HKEYS', TOPICS)) do
+    if address:sub(1, #prefix) == prefix then
+      call('HDEL', TOPICS, address)
+      call('HSET', STATE, 'topics', version)
+    end
+  end
+end
+
 return calls[text()]()

@@ -118,6 +118,15 @@ impl<'a> Writes<'a> {
         Ok(())
     }
 
+    pub fn delete_mailboxes(&self, prefix: &str) -> Result<()> {
+        let starts = "BETWEEN ?1 AND ?1 || CAST(x'ff' AS TEXT)";
+        for rows in ["entries WHERE mailbox", "dead WHERE mailbox", "mailboxes WHERE name"] {
+            self.execute(&format!("DELETE FROM {rows} {starts}"), [prefix])?;
+        }
+        let sql = format!("DELETE FROM subscriptions WHERE agent {starts} AND ?2 = ''");
+        self.change_subscriptions(&sql, prefix, &[String::new()])
+    }
+
     pub fn clear_dead_letters(&mut self, clearing: &Clearing) -> Result<(String, u32)> {
         let Clearing { terms, agent, ids, fate, key, mark } = clearing;
         // The record of a call is its count, and then its mark.

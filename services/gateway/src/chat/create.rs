@@ -7,7 +7,7 @@ use threadle_record::chat::{Chat, Rights, State, TurnEntry};
 use threadle_record::status::Facts;
 use threadle_record::thread::Request;
 use threadle_record::{Message, Object, SessionId, Speaker, Turn};
-use threadle_service::{Commit, Workspace, lookup, now, problems};
+use threadle_service::{Commit, Workspace, lookup, now, problems, tombstone};
 use tonic::Code;
 
 use super::{Stored, life};
@@ -161,6 +161,7 @@ impl Gateway {
         let (mut stored, index) =
             (Stored { chat, state: pb::RefState::default() }, commit.writes());
         stored.write(&mut commit, None);
+        tombstone::check_absent(&mut commit, &stored.name());
         life::schedule_expiry(&mut commit, &stored.chat);
         if let Some(states) = problems::unless_conflict(self.ledger.commit(commit).await)? {
             return Ok(Some(Stored { state: states[index], ..stored }));
@@ -168,6 +169,9 @@ impl Gateway {
         match self.ledger.get(&stored.name()).await?.as_ref().map(Stored::read).transpose()? {
             Some(first) if first.chat.fingerprint != stored.chat.fingerprint => {
                 Err(problems::request_id_reused())
+            }
+            None if self.ledger.get(&tombstone::name(&stored.name())).await?.is_some() => {
+                Err(lookup::Kind::Session.not_found(stored.chat.id))
             }
             first => Ok(first),
         }

@@ -88,6 +88,17 @@ impl pb::session_service_server::SessionService for Service {
         }))
     }
 
+    async fn delete_session(
+        &self,
+        request: Request<pb::DeleteSessionRequest>,
+    ) -> Answer<pb::DeleteSessionResponse> {
+        let gateway = Arc::clone(&self.0);
+        // In a task of its own, as closing is.
+        let deleting = async move { gateway.delete_chat(request.into_inner()).await };
+        let id = self.0.host.spawn_work(deleting).await.map_err(problems::internal)??;
+        Ok(Response::new(pb::DeleteSessionResponse { id }))
+    }
+
     async fn fork_session(
         &self,
         request: Request<pb::ForkSessionRequest>,

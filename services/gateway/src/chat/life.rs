@@ -9,22 +9,26 @@ use threadle_record::chat::{Chat, Event, State};
 use threadle_record::thread::Request;
 use threadle_record::{Millis, SessionId};
 use threadle_service::ledger::{Claims, decode};
-use threadle_service::{Commit, Signal, lookup, problems};
+use threadle_service::{Commit, Signal, lookup, problems, tombstone};
 
 use super::{Stored, list};
 use crate::Gateway;
 
 /// Holds a ref for each chat that is to close, or to be cleaned up.
-const QUEUE: &str = "sessions";
+pub const QUEUE: &str = "sessions";
 /// The last time that a protobuf timestamp can hold.
 pub const LATEST: Millis = 253_402_300_799_000;
 
-fn expiry_name(id: SessionId) -> String {
+pub fn expiry_name(id: SessionId) -> String {
     format!("chat-expiry/{id}")
 }
 
 fn closing_name(id: SessionId) -> String {
     format!("chat-closing/{id}")
+}
+
+pub fn request_prefix(id: SessionId) -> String {
+    format!("chat-request/{id}/")
 }
 
 /// Not the chat's own ref, which any mail would make due.
@@ -43,7 +47,7 @@ impl Gateway {
         request: &Request,
         commit: &mut Commit,
     ) -> Result<bool, Problem> {
-        let name = format!("chat-request/{}/{}", stored.chat.id, request.id);
+        let name = request_prefix(stored.chat.id) + &request.id;
         match self.ledger.get(&name).await?.map(|found| decode::<u64>(&found.value)).transpose()? {
             Some(first) if first == request.fingerprint => Ok(false),
             Some(_) => Err(problems::request_id_reused()),
@@ -121,7 +125,7 @@ impl Gateway {
         }
     }
 
-    /// Closes the chats whose time is up, and those that a dead process was closing.
+    /// Closes the chats whose time is up, and those that a dead process was closing or deleting.
     pub async fn close_expired(self: Arc<Self>) {
         let (mut claims, queues) = (Claims::new(&self.ledger), [QUEUE.to_owned()]);
         while !self.host.draining.is_cancelled() {
@@ -135,7 +139,13 @@ impl Gateway {
     }
 
     async fn close_claimed(&self, claimed: pb::Ref, _signal: Signal) {
-        let closed = async { self.close_chat(decode(&claimed.value)?).await };
+        let closed = async {
+            if claimed.name.starts_with(tombstone::PREFIX) {
+                let version = claimed.state.unwrap_or_default().version;
+                return self.clear_deleted(&claimed.name, version, decode(&claimed.value)?).await;
+            }
+            self.close_chat(decode(&claimed.value)?).await.map(drop)
+        };
         if let Err(problem) = closed.await {
             tracing::error!("cannot see to {}: {problem}", claimed.name);
         }

@@ -122,7 +122,7 @@ impl pb::ledger_server::Ledger for LedgerService {
             yield pb::AttendResponse::default();
             loop {
                 yield match mail.recv().await {
-                    Ok(name) => pb::AttendResponse { names: vec![name], missed: false },
+                    Ok(name) => pb::AttendResponse { missed: name.is_empty(), names: vec![name] },
                     Err(RecvError::Lagged(_)) => pb::AttendResponse { names: Vec::new(), missed: true },
                     Err(RecvError::Closed) => break,
                 };

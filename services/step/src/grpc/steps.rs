@@ -1,15 +1,18 @@
-//! `StepService`: the public, read-only view of history.
+//! `StepService`: the public view of history, and the care of the store.
 
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
 use threadle_config::Scope;
 use threadle_proto::{pb, timestamp};
 use threadle_record::{ObjectId, SessionTurn, canonical};
 use threadle_service::auth::Caller;
 use threadle_service::lookup::{self, Kind};
-use threadle_service::{problems, wire};
-use tonic::{Request, Response, Status};
+use threadle_service::{Replies, problems, replies, wire};
+use tonic::{Request, Response, Status, Streaming};
 
 use crate::history::History;
-use crate::markdown;
+use crate::{Restoring, StoreError, backup, collect, markdown, restore};
 
 pub struct Steps(pub History);
 
@@ -24,6 +27,8 @@ fn page_token(token: &str) -> Result<Option<ObjectId>, Status> {
 
 #[tonic::async_trait]
 impl pb::step_service_server::StepService for Steps {
+    type BackupStoreStream = Replies<pb::BackupStoreResponse>;
+
     async fn get_step(&self, request: Request<pb::GetStepRequest>) -> Answer<pb::GetStepResponse> {
         let (id, step) = self.0.step(&request.get_ref().step_id).await?;
         Ok(Response::new(pb::GetStepResponse { step: Some(wire::step(id, step)) }))
@@ -116,6 +121,40 @@ impl pb::step_service_server::StepService for Steps {
         _: Request<pb::VerifyStoreRequest>,
     ) -> Answer<pb::VerifyStoreResponse> {
         Ok(Response::new(self.0.0.verify().await?))
+    }
+
+    async fn collect_store(
+        &self,
+        request: Request<pb::CollectStoreRequest>,
+    ) -> Answer<pb::CollectStoreResponse> {
+        let (store, shrink) = (Arc::clone(&self.0.0), request.get_ref().shrink);
+        // In a task of its own: a caller that hangs up must not leave the store noting links.
+        let collecting = tokio::spawn(async move { collect(&*store, shrink).await });
+        Ok(Response::new(collecting.await.map_err(problems::internal)??))
+    }
+
+    async fn backup_store(
+        &self,
+        request: Request<pb::BackupStoreRequest>,
+    ) -> Answer<Self::BackupStoreStream> {
+        Caller::of(&request).map_or(Ok(()), |caller| caller.needs_all("a backup"))?;
+        Ok(replies(backup(&*self.0.0).err_into()))
+    }
+
+    async fn restore_store(
+        &self,
+        request: Request<Streaming<pb::RestoreStoreRequest>>,
+    ) -> Answer<pb::RestoreStoreResponse> {
+        // A backup can hold a token with any rights.
+        Caller::of(&request).map_or(Ok(()), |caller| caller.needs_all("a restore"))?;
+        let mut requests = request.into_inner();
+        let first = requests.message().await?.unwrap_or_default();
+        let mode = if first.check_only { Restoring::Check } else { Restoring::Write };
+        let rest = requests.map_ok(|request| request.data).map_err(|status| {
+            StoreError::Unreachable(format!("the backup stopped coming: {}", status.message()))
+        });
+        let file = stream::iter([Ok(first.data)]).chain(rest).boxed();
+        Ok(Response::new(restore(&*self.0.0, file, mode).await?))
     }
 }
 

@@ -5,8 +5,8 @@ use threadle_proto::pb;
 use threadle_record::Millis;
 
 use super::owners::Owners;
-use super::refs::{self, clamped};
-use crate::store::{Backlog, Result};
+use super::refs;
+use crate::store::{Backlog, Result, clamped};
 
 /// The refs that are due and that no live owner holds, up to the request's limit.
 pub fn claimable(

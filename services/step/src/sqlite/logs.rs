@@ -4,11 +4,10 @@ use rusqlite::{Connection, params};
 use threadle_proto::pb;
 use threadle_service::now;
 
-use super::refs::{Row, clamped, number};
+use super::refs::{Row, number};
 use crate::feed::Change;
-use crate::store::{PAGE_BYTES, Result};
+use crate::store::{PAGE_BYTES, PAGE_ITEMS, Result, clamped};
 
-const PAGE_ENTRIES: u32 = 1000;
 /// The `ref` of the rows that deleted refs leave behind.
 pub const DELETED: i64 = 0;
 /// Long enough for every other process to have seen the row, unless it is frozen.
@@ -49,7 +48,7 @@ pub fn page(db: &Connection, id: i64, log: pb::Log, after: u64) -> Result<Vec<pb
     let mut query = db.prepare_cached(
         "SELECT number, value FROM entries WHERE ref = ? AND log = ? AND number > ? ORDER BY number LIMIT ?",
     )?;
-    let mut rows = query.query(params![id, log as i32, clamped(after), PAGE_ENTRIES])?;
+    let mut rows = query.query(params![id, log as i32, clamped(after), PAGE_ITEMS])?;
     let (mut entries, mut bytes) = (Vec::new(), 0);
     while bytes < PAGE_BYTES
         && let Some(row) = rows.next()?

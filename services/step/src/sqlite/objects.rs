@@ -1,62 +1,10 @@
-//! Immutable objects: how they are packed, found and read.
-
-use std::cell::RefCell;
+//! Immutable objects: how they are stored, found and read.
 
 use rusqlite::{Connection, OptionalExtension, Row, params};
-use threadle_record::{IdPrefix, Object, ObjectId, canonical};
-use zstd::bulk::{Compressor, Decompressor};
+use threadle_record::{IdPrefix, Object, ObjectId};
 
-use crate::StoreError;
-use crate::store::{Next, PAGE_BYTES, Result};
-
-/// What most steps have in common, in the order that they have it. It is part of the format.
-const DICTIONARY: &[u8] = b"## Task\n## Steps so far\n---\n$status: \
-    \x00\x03\x00\x00\x00\x03\x00\x00\x00{\"$status\":\"\
-    \x01\x03\x00\x03## Steps since your last turn\n### Step \
-    \x01\x03\x01\x01\x01\x00\x01\n\x01\x03\x01\x01\x00\n\n## Your turn\n\
-    \x00\x00\x04\x01\x04\x00\x04---\n\x01\x03\x00\x01\x00\x05\n---\n\x01\x03\x00\x00";
-
-thread_local! {
-    // Setting a context up takes longer than packing a step with it.
-    static COMPRESSOR: RefCell<Compressor<'static>> =
-        RefCell::new(Compressor::with_dictionary(1, DICTIONARY).expect("any bytes are a dictionary"));
-    static DECOMPRESSOR: RefCell<Decompressor<'static>> =
-        RefCell::new(Decompressor::with_dictionary(DICTIONARY).expect("any bytes are a dictionary"));
-}
-
-pub struct Packed {
-    pub id: ObjectId,
-    is_step: bool,
-    pub data: Vec<u8>,
-}
-
-impl Packed {
-    pub fn new(record: &[u8]) -> Result<Self> {
-        let (links, rest) =
-            canonical::split(record).map_err(|error| StoreError::Invalid(error.to_string()))?;
-        let frame = COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(rest))?;
-        Ok(Self {
-            id: ObjectId::of(record),
-            is_step: Object::is_step(record),
-            data: [links, &frame].concat(),
-        })
-    }
-}
-
-pub fn unpack(data: &[u8]) -> Result<Vec<u8>> {
-    let (links, frame) = canonical::split(data)?;
-    let damaged = |cause: &dyn ToString| StoreError::Damaged(cause.to_string());
-    let size = zstd::zstd_safe::get_frame_content_size(frame).ok().flatten();
-    let size = size.filter(|&size| size <= threadle_proto::MAX_MESSAGE_BYTES as u64);
-    let size = size.ok_or_else(|| damaged(&"an object has no valid size"))? as usize;
-    let mut record = vec![0; links.len() + size];
-    let (head, rest) = record.split_at_mut(links.len());
-    head.copy_from_slice(links);
-    DECOMPRESSOR
-        .with_borrow_mut(|decompressor| decompressor.decompress_to_buffer(frame, rest))
-        .map_err(|error| damaged(&error))?;
-    Ok(record)
-}
+use crate::packed::{Packed, unpack};
+use crate::store::{Chain, Next, Result};
 
 /// SQLite's integers are signed; flipping the top bit keeps the keys in order.
 fn signed(key: u64) -> i64 {
@@ -93,19 +41,24 @@ pub fn insert(db: &Connection, object: &Packed) -> Result<()> {
     Ok(())
 }
 
-/// Checks what it reads against its hash, so that damage is an error and never a wrong result.
 pub fn record(db: &Connection, id: ObjectId) -> Result<Option<Vec<u8>>> {
-    let record = db
-        .prepare_cached("SELECT data FROM objects WHERE key = ? AND rest_of_hash = ?")?
+    db.prepare_cached("SELECT data FROM objects WHERE key = ? AND rest_of_hash = ?")?
         .query_row(params![signed(id.key()), &id.0[8..]], |row| {
-            Ok(unpack(row.get_ref(0)?.as_bytes()?))
+            Ok(unpack(id, row.get_ref(0)?.as_bytes()?))
         })
         .optional()?
-        .transpose()?;
-    if record.as_ref().is_some_and(|record| ObjectId::of(record) != id) {
-        return Err(StoreError::Damaged(format!("{id} does not match its hash")));
-    }
-    Ok(record)
+        .transpose()
+}
+
+/// Returns the size of what it deleted.
+pub fn delete(db: &Connection, id: ObjectId) -> Result<u64> {
+    let size: Option<u32> = db
+        .prepare_cached(
+            "DELETE FROM objects WHERE key = ? AND rest_of_hash = ? RETURNING length(data)",
+        )?
+        .query_row(params![signed(id.key()), &id.0[8..]], |row| row.get(0))
+        .optional()?;
+    Ok(size.unwrap_or(0).into())
 }
 
 pub fn chain(
@@ -114,16 +67,11 @@ pub fn chain(
     next: Next,
     count: usize,
 ) -> Result<Vec<(ObjectId, Object)>> {
-    let (mut objects, mut bytes, mut link) = (Vec::new(), 0, Some(first));
-    while let Some(id) = link.filter(|_| objects.len() < count && bytes < PAGE_BYTES) {
-        let record =
-            record(db, id)?.ok_or_else(|| StoreError::Damaged(format!("{id} is missing")))?;
-        let object = canonical::decode(&record)?;
-        bytes += record.len();
-        link = next(&object);
-        objects.push((id, object));
+    let mut chain = Chain::new(first, next, count);
+    while let Some(id) = chain.wanted() {
+        chain.push(id, record(db, id)?)?;
     }
-    Ok(objects)
+    Ok(chain.objects)
 }
 
 pub fn find(db: &Connection, prefix: &IdPrefix, only_steps: bool) -> Result<Vec<ObjectId>> {

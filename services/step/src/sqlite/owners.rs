@@ -15,8 +15,7 @@ use parking_lot::Mutex;
 use threadle_service::auth::create_private_folder;
 use tokio_util::sync::CancellationToken;
 
-use crate::StoreError;
-use crate::store::Result;
+use crate::store::{Result, check_owner};
 
 /// A dead owner's file is kept this long, in case it was only its step service that died.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(24 * 3600);
@@ -53,11 +52,7 @@ impl Owners {
     }
 
     pub fn attend(&self, owner: &str) -> Result<Arc<Lock>> {
-        if !is_name(owner) {
-            return Err(StoreError::Invalid(
-                "an owner is named by up to 64 letters and digits".into(),
-            ));
-        }
+        check_owner(owner)?;
         create_private_folder(&self.folder)?;
         self.forget_the_long_dead()?;
         let mut attending = self.attending.lock();
@@ -90,7 +85,8 @@ impl Owners {
             return true;
         }
         let doubt = |error: io::Error| error.kind() != ErrorKind::NotFound;
-        is_name(owner) && self.shows_life(&self.folder.join(owner)).unwrap_or_else(doubt)
+        check_owner(owner).is_ok()
+            && self.shows_life(&self.folder.join(owner)).unwrap_or_else(doubt)
     }
 
     fn shows_life(&self, path: &Path) -> io::Result<bool> {
@@ -123,10 +119,6 @@ impl Owners {
         }
         Ok(())
     }
-}
-
-fn is_name(owner: &str) -> bool {
-    (1..=64).contains(&owner.len()) && owner.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
 
 impl Drop for Lock {

@@ -7,9 +7,8 @@ use rusqlite::{Connection, OptionalExtension, Params, params, params_from_iter};
 use threadle_proto::pb;
 
 use super::owners::Owners;
-use crate::store::Result;
+use crate::store::{Result, clamped, page_size};
 
-const MAX_PAGE: u32 = 1000;
 const COLUMNS: &str = "name, value, version, events, inbox, owner, queue, due_at, id";
 
 /// The part of a ref that a commit checks and counts with.
@@ -32,11 +31,6 @@ impl Row {
 /// Reads a column that holds the bits of an unsigned number.
 pub fn number(row: &rusqlite::Row<'_>, column: usize) -> rusqlite::Result<u64> {
     row.get(column).map(i64::cast_unsigned)
-}
-
-/// For a time or a cursor, where anything past SQLite's range is as good as the end of it.
-pub fn clamped(number: u64) -> i64 {
-    i64::try_from(number).unwrap_or(i64::MAX)
 }
 
 pub fn row(db: &Connection, name: &str) -> Result<Option<Row>> {
@@ -121,7 +115,7 @@ pub fn list(
     owners: &Owners,
     request: &pb::ListRefsRequest,
 ) -> Result<Vec<pb::Ref>> {
-    let limit = if request.page_size == 0 { MAX_PAGE } else { request.page_size.min(MAX_PAGE) };
+    let limit = page_size(request);
     if request.labels.is_empty() {
         // No UTF-8 text sorts between a prefix's names and the prefix followed by byte 255.
         let from =

@@ -1,16 +1,13 @@
 //! Checks the database's own structure, then every hash and every link, in bounded memory.
 
-use std::fmt::Display;
-
 use rusqlite::Connection;
 use threadle_proto::pb;
-use threadle_record::{Object, ObjectId, canonical};
+use threadle_record::{ObjectId, canonical};
 
 use super::{logs, objects};
 use crate::StoreError;
 use crate::store::Result;
-
-const MAX_FAULTS: usize = 100;
+use crate::verify::{missing, note, sound_record};
 
 struct Check<'a> {
     db: &'a Connection,
@@ -21,27 +18,18 @@ pub fn verify(db: &Connection) -> Result<pb::VerifyStoreResponse> {
     let mut check = Check { db, report: pb::VerifyStoreResponse::default() };
     for part in [Check::structure, Check::objects, Check::refs, Check::entries] {
         let result = part(&mut check);
-        check.note("the database", result)?;
+        note(&mut check.report, "the database", result)?;
     }
     Ok(pb::VerifyStoreResponse { ok: check.report.faults.is_empty(), ..check.report })
 }
 
 impl Check<'_> {
-    /// Damage goes in the report. Any other error ends the check.
-    fn note(&mut self, subject: impl Display, result: Result<()>) -> Result<()> {
-        let Err(StoreError::Damaged(fault)) = result else { return result };
-        if self.report.faults.len() < MAX_FAULTS {
-            self.report.faults.push(format!("{subject}: {fault}"));
-        }
-        Ok(())
-    }
-
     fn structure(&mut self) -> Result<()> {
         let mut query = self.db.prepare("PRAGMA integrity_check")?;
         for line in query.query_map([], |row| row.get::<_, String>(0))? {
             let line = line?;
             if line != "ok" {
-                self.note("the database", Err(StoreError::Damaged(line)))?;
+                note(&mut self.report, "the database", Err(StoreError::Damaged(line)))?;
             }
         }
         Ok(())
@@ -53,25 +41,21 @@ impl Check<'_> {
         while let Some(row) = rows.next()? {
             self.report.objects += 1;
             let Ok(id) = objects::id_of(row) else {
-                self.note("an object", Err(StoreError::Damaged("its id is not a hash".into())))?;
+                note(
+                    &mut self.report,
+                    "an object",
+                    Err(StoreError::Damaged("its id is not a hash".into())),
+                )?;
                 continue;
             };
             let checked = self.object(id, bytes(row, 2), row.get(3).ok());
-            self.note(format_args!("object {id}"), checked)?;
+            note(&mut self.report, format_args!("object {id}"), checked)?;
         }
         Ok(())
     }
 
     fn object(&self, id: ObjectId, data: &[u8], is_step: Option<bool>) -> Result<()> {
-        let record = objects::unpack(data)?;
-        if ObjectId::of(&record) != id {
-            return Err(StoreError::Damaged("its content does not match its hash".into()));
-        }
-        canonical::decode::<Object>(&record)?;
-        if is_step != Some(Object::is_step(&record)) {
-            return Err(StoreError::Damaged("it is indexed as another kind of object".into()));
-        }
-        self.links(&record)
+        self.links(&sound_record(id, data, is_step)?)
     }
 
     fn refs(&mut self) -> Result<()> {
@@ -95,7 +79,8 @@ impl Check<'_> {
         let (mut rows, mut count) = (query.query([])?, 0);
         while let Some(row) = rows.next()? {
             count += 1;
-            self.note(String::from_utf8_lossy(bytes(row, 0)), self.links(bytes(row, 1)))?;
+            let checked = self.links(bytes(row, 1));
+            note(&mut self.report, String::from_utf8_lossy(bytes(row, 0)), checked)?;
         }
         Ok(count)
     }
@@ -103,7 +88,7 @@ impl Check<'_> {
     fn links(&self, record: &[u8]) -> Result<()> {
         for link in canonical::links(record)? {
             if !objects::exists(self.db, link)? {
-                return Err(StoreError::Damaged(format!("it links to {link}, which is missing")));
+                return Err(missing(link));
             }
         }
         Ok(())

@@ -14,10 +14,10 @@ use threadle_service::now;
 use threadle_sqlite::{data_version, poll_interval};
 use tokio::sync::oneshot;
 
-use super::apply::Prepared;
 use super::{Shared, claim, logs};
 use crate::StoreError;
 use crate::feed::Change;
+use crate::prepared::Prepared;
 use crate::store::{Claimed, Result};
 
 const MAX_BATCH: usize = 1024;

@@ -1,6 +1,8 @@
 //! What every [`Store`] must do. A store's tests implement [`Backing`] and call [`contract!`].
 
+pub mod backups;
 pub mod claims;
+pub mod collections;
 pub mod commits;
 pub mod logs;
 pub mod reads;
@@ -36,7 +38,13 @@ macro_rules! contract {
             claims::a_claim_takes_what_is_due_in_its_queues_and_fences_the_old_version,
             claims::a_ref_is_taken_from_its_owner_only_when_that_has_died,
             claims::mail_makes_a_waiting_ref_due_and_leaves_its_version_alone,
-            claims::claimers_that_race_never_share_a_ref
+            claims::claimers_that_race_never_share_a_ref,
+            collections::a_collection_deletes_just_what_no_ref_or_entry_reaches,
+            collections::a_sweep_spares_whatever_was_linked_to_since_the_collection_began,
+            collections::links_that_race_with_a_collection_are_whole_or_refused,
+            backups::a_backup_moves_everything_to_sqlite_and_back_and_leaves_runs_idle,
+            backups::a_backup_taken_beside_a_writer_shows_one_moment,
+            backups::a_restore_overwrites_nothing_and_refuses_another_state_of_a_thread
         );
     };
     ($backing:expr; $($module:ident::$test:ident),*) => {$(

@@ -3,5 +3,6 @@
 
 #[macro_use]
 mod contract;
+mod postgres;
 mod program;
 mod sqlite;

@@ -3,12 +3,14 @@
 use std::fs;
 use std::sync::Arc;
 
+use futures::TryStreamExt;
 use rusqlite::Connection;
 use tempfile::TempDir;
 use threadle_proto::{Problem, pb};
 use threadle_record::{Object, ObjectId, Origin, canonical};
-use threadle_step::{Sqlite, Store, StoreError};
+use threadle_step::{Restoring, Sqlite, Store, StoreError};
 
+use crate::contract::backups::{load, save};
 use crate::contract::{Backing, append, text, write, writing};
 
 impl Backing for TempDir {
@@ -88,4 +90,32 @@ async fn a_newer_format_or_a_file_that_is_no_store_is_refused_and_left_untouched
         assert_eq!(Problem::from(Sqlite::open(folder.path()).err().unwrap()).reason, reason);
         assert!(fs::read(&path).unwrap() == content);
     }
+}
+
+#[tokio::test]
+async fn a_backup_with_any_byte_changed_cut_off_or_added_is_refused() {
+    let (full, empty) = (filled().await.0, TempDir::new().unwrap());
+    let (file, store) = (save(&*full.open().await).await, empty.open().await);
+    let changed = (0..file.len()).map(|index| {
+        let mut changed = file.clone();
+        changed[index] ^= 1 << (index % 8);
+        changed
+    });
+    let cut = (0..file.len()).map(|length| file[..length].to_vec());
+    for bad in changed.chain(cut).chain([[&file[..], b"\n"].concat()]) {
+        let refused = load(&*store, &bad, Restoring::Check).await;
+        assert!(matches!(refused, Err(StoreError::BadBackup(_))), "{refused:?}");
+    }
+    assert_eq!(store.verify().await.unwrap().objects, 0);
+    assert_eq!(load(&*store, &file, Restoring::Write).await.unwrap().totals.unwrap().objects, 2);
+}
+
+#[tokio::test]
+async fn a_damaged_store_is_neither_backed_up_nor_collected() {
+    let (folder, _) = filled().await;
+    tamper(&folder, "UPDATE objects SET data = (SELECT data FROM objects WHERE id = 2)");
+    let store = folder.open().await;
+    let saved = threadle_step::backup(&*store).try_collect::<Vec<_>>().await;
+    assert!(matches!(saved, Err(StoreError::Damaged(_))));
+    assert!(matches!(threadle_step::collect(&*store, false).await, Err(StoreError::Damaged(_))));
 }

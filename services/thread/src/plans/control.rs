@@ -22,7 +22,7 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(4);
 const LOOK_AGAIN: Duration = Duration::from_millis(100);
 const CANCELS_AT_ONCE: usize = 64;
 
-fn refusal(verb: &str, stored: &Stored) -> Problem {
+pub(super) fn refusal(verb: &str, stored: &Stored) -> Problem {
     let id = format!("{:.10}", stored.plan.id);
     let (reason, why, hint) = match stored.plan.state {
         State::Ended => ("PLAN_ENDED", "it has ended", "show"),

@@ -44,6 +44,16 @@ impl pb::plan_service_server::PlanService for Service {
         Ok(Response::new(pb::CancelPlanResponse { plan: Some(plan) }))
     }
 
+    async fn delete_plan(
+        &self,
+        request: Request<pb::DeletePlanRequest>,
+    ) -> Answer<pb::DeletePlanResponse> {
+        let request = request.into_inner();
+        let asked = lookup::request(&request.request_id, "DeletePlan", &request)?;
+        let id = self.0.delete(&asked, &request.plan_id).await?;
+        Ok(Response::new(pb::DeletePlanResponse { id }))
+    }
+
     async fn get_plan(&self, request: Request<pb::GetPlanRequest>) -> Answer<pb::GetPlanResponse> {
         let plan = self.0.get(&request.get_ref().plan_id).await?;
         Ok(Response::new(pb::GetPlanResponse { plan: Some(plan) }))

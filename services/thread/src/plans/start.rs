@@ -12,7 +12,7 @@ use threadle_proto::pb::start_plan_request::Plan as Asked;
 use threadle_proto::{Problem, pb};
 use threadle_record::thread::Request;
 use threadle_record::{Object, ObjectId, PlanId};
-use threadle_service::{Commit, heavy, now, problems};
+use threadle_service::{Commit, heavy, now, problems, tombstone};
 use tonic::Code;
 
 use super::Plans;
@@ -89,6 +89,7 @@ impl Plans {
         let replay = self.set_up(&plan, definition, asked.input);
         (plan.finished, plan.total) = replay.board.progress();
         let (name, state) = (Plan::ref_name(plan.id), pb::RefState::default());
+        tombstone::check_absent(&mut commit, &name);
         let stored = Stored { name, plan, state, held: false, queued: false };
         if asked.validate_only {
             return self.view(&stored, &replay.board).await;

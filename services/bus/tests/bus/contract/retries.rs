@@ -16,6 +16,26 @@ async fn bury(client: &Client, agent: &str, count: usize) {
 }
 
 on_every_store! {
+    async fn a_deleted_threads_mailboxes_go_with_their_dead_letters_and_subscriptions(stage) {
+        let client = stage.replica("ack_wait = '1h'\nretry.attempts = 0");
+        let [gone, kept] = ["A", "B"].map(|symbol| symbol.repeat(24));
+        let [writer, reviewer, other] = [(&gone, "writer"), (&gone, "語"), (&kept, "writer")].map(|(id, role)| format!("{id}/{role}"));
+        bury(&client, &writer, 1).await;
+        for address in [&reviewer, &other] {
+            let request = pb::SubscribeRequest { agent: address.clone(), topics: vec!["news".into()], ..Default::default() };
+            client.message_bus().subscribe(futures::stream::iter([request])).await.unwrap();
+        }
+        assert_eq!(client.mailbox("alice").broadcast(about("news", 1)).await.unwrap().recipients, 2);
+        let mut reading = subscribe(&client, &reviewer, 1).await;
+        let (taken, _, _) = next(&mut reading).await;
+
+        client.message_bus().delete_mailboxes(pb::DeleteMailboxesRequest { thread_id: gone }).await.unwrap();
+        reading.refuse(taken, "too late".into());
+        reading.leave().await.unwrap();
+        assert_eq!(client.mailbox("alice").broadcast(about("news", 2)).await.unwrap().recipients, 1);
+        assert_eq!(mailboxes(&client).await, [pb::Mailbox { agent: other, depth: 2, pending: 0, dead_letters: 0 }]);
+    }
+
     async fn a_refused_message_is_retried_three_times_with_backoff_and_then_dies(stage) {
         let client = stage.replica("ack_wait = '1h'\nretry.initial = '60ms'");
         send(&client, "bob", [1]).await;

@@ -2,23 +2,24 @@ use std::collections::BTreeSet;
 
 use futures::future::join_all;
 use threadle_proto::pb::{self, Log};
-use threadle_step::{Claimed, Store, StoreError};
+use threadle_step::{Backlog, Claimed, Store, StoreError};
+use threadle_tests::eventually;
 
 use super::{Backing, append, appending, get, in_time, names, value, write, writing};
 
 /// A time that no test lives to see.
 const LATER: u64 = 1 << 50;
 
-fn placed(name: &str, owner: &str, queue: &str, due_at: u64) -> pb::RefWrite {
+pub fn placed(name: &str, owner: &str, queue: &str, due_at: u64) -> pb::RefWrite {
     let placement = Some(pb::Placement { owner: owner.into(), queue: queue.into(), due_at });
     pb::RefWrite { placement, ..write(name, 0, value(0)) }
 }
 
-fn request(owner: &str, limit: u32) -> pb::ClaimRequest {
-    pb::ClaimRequest { owner: owner.into(), queues: vec!["q".into()], limit, recover: false }
+pub fn request(owner: &str, limit: u32) -> pb::ClaimRequest {
+    pb::ClaimRequest { owner: owner.into(), queues: vec!["q".into()], limit, ..Default::default() }
 }
 
-async fn claim(store: &dyn Store, owner: &str, limit: u32) -> Claimed {
+pub async fn claim(store: &dyn Store, owner: &str, limit: u32) -> Claimed {
     store.claim(request(owner, limit)).await.unwrap()
 }
 
@@ -38,12 +39,18 @@ pub async fn a_claim_takes_what_is_due_in_its_queues_and_fences_the_old_version(
     let states = store.commit(writing(refs)).await.unwrap();
     in_time(queues.changed()).await.unwrap();
 
+    let mut backlog = store.backlog().await.unwrap();
+    backlog.retain(|queue| queue.queue == "q");
+    assert_eq!(backlog, [Backlog { queue: "q".into(), due: 2 }]);
+
     let first = claim(&*store, "me", 1).await.refs;
     assert_eq!(first, [get(&*store, "first").await]);
     assert!(first[0].held);
     assert_eq!(names(&claim(&*store, "me", 10).await.refs), ["second"]);
     let nothing = claim(&*store, "me", 10).await;
-    assert_eq!((nothing.refs.len(), nothing.next_due), (0, Some(LATER)));
+    assert_eq!(nothing.refs, []);
+    // A store with a clock of its own gives the time on ours.
+    assert!(nothing.next_due.unwrap().abs_diff(LATER) < 1_000_000);
 
     let stale = store.commit(writing([write("first", states[1].version, value(1))])).await;
     assert!(matches!(stale, Err(StoreError::Conflict(_))));
@@ -66,8 +73,9 @@ pub async fn a_ref_is_taken_from_its_owner_only_when_that_has_died(backing: &imp
     assert_eq!(claim(&*ours, "heir", 10).await.refs, []);
 
     drop(presence);
-    in_time(async { while get(&*ours, "private").await.held {} }).await;
-    assert_eq!(names(&claim(&*ours, "heir", 10).await.refs), ["queued"]);
+    eventually("a death", async || (!get(&*ours, "private").await.held).then_some(())).await;
+    let heir = async || claim(&*ours, "heir", 10).await.refs.pop();
+    assert_eq!(eventually("a claim", heir).await.name, "queued");
     assert!(matches!(ours.attend("../name".into()).await, Err(StoreError::Invalid(_))));
 }
 

@@ -1,0 +1,177 @@
+//! The store on PostgreSQL, which any number of replicas share.
+//!
+//! Every write is one statement, so a replica that freezes holds no lock. Nothing is retried here:
+//! a lost connection fails its calls as unavailable, and a repeated commit is applied once.
+
+mod batch;
+mod collector;
+mod leases;
+mod pool;
+mod reads;
+mod row;
+mod scan;
+mod server;
+mod watcher;
+mod writer;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use threadle_proto::pb;
+use threadle_record::{IdPrefix, Object, ObjectId};
+use threadle_service::{Host, Mode, now};
+use tokio::sync::watch;
+use tokio_util::sync::DropGuard;
+
+use self::leases::Leases;
+use self::pool::Pool;
+use self::server::Server;
+use self::watcher::{Herald, Watcher};
+use self::writer::Writer;
+use crate::StoreError;
+use crate::feed::Feed;
+use crate::prepared::Prepared;
+use crate::store::{
+    Backlog, Chain, Claimed, Collector, Detail, Next, Pages, Presence, Result, Store, clamped,
+};
+
+const READERS: usize = 8;
+
+pub struct Postgres {
+    pool: Pool,
+    writer: Writer,
+    leases: Arc<Leases>,
+    herald: Arc<Herald>,
+    _tasks: DropGuard,
+}
+
+impl Postgres {
+    /// A server opens a database that is down, and is not ready until that is up.
+    pub async fn open(host: &Host, config: &threadle_config::Postgres) -> Result<Self> {
+        let server = Arc::new(Server::new(config)?);
+        let (pool, herald) = (Pool::new(&server, READERS), Arc::new(Herald::new()));
+        let watcher = match Watcher::connect(&pool).await {
+            Err(error @ StoreError::Unreachable(_)) if host.mode == Mode::Server => {
+                tracing::warn!("{error}");
+                None
+            }
+            connected => Some(connected?),
+        };
+        let leases = Arc::new(Leases::new(Pool::new(&server, 1), host.mode, watcher.is_some()));
+
+        // They end with the host, so that a replica which stops leaves its leases as they are.
+        let mut tasks = host.clone();
+        tasks.stopped = host.stopped.child_token();
+        tasks.spawn(watcher::follow(Pool::new(&server, 1), watcher, Arc::clone(&herald)));
+        tasks.spawn(Arc::clone(&leases).keep());
+        let writer = Writer::start(&tasks, &server, &herald);
+        Ok(Self { pool, writer, leases, herald, _tasks: tasks.stopped.drop_guard() })
+    }
+}
+
+#[async_trait]
+impl Store for Postgres {
+    async fn commit(&self, request: pb::CommitRequest) -> Result<Vec<pb::RefState>> {
+        batch::check_keys(&request)?;
+        self.writer.commit(Prepared::of(request).await?).await
+    }
+
+    async fn record(&self, id: ObjectId) -> Result<Option<Vec<u8>>> {
+        reads::record(&self.pool, id).await
+    }
+
+    async fn chain(
+        &self,
+        first: ObjectId,
+        next: Next,
+        count: usize,
+    ) -> Result<Vec<(ObjectId, Object)>> {
+        let mut chain = Chain::new(first, next, count);
+        while let Some(id) = chain.wanted() {
+            chain.push(id, self.record(id).await?)?;
+        }
+        Ok(chain.objects)
+    }
+
+    async fn find(&self, prefix: IdPrefix, only_steps: bool) -> Result<Vec<ObjectId>> {
+        reads::find(&self.pool, &prefix, only_steps).await
+    }
+
+    async fn get_ref(&self, name: String) -> Result<Option<pb::Ref>> {
+        Ok(reads::refs(&self.pool, "refs WHERE name = $1", &[&name.as_bytes()]).await?.pop())
+    }
+
+    async fn list_refs(&self, request: pb::ListRefsRequest) -> Result<Vec<pb::Ref>> {
+        reads::list(&self.pool, &request).await
+    }
+
+    async fn read_log(&self, name: String, log: pb::Log, after: u64) -> Result<Vec<pb::LogEntry>> {
+        reads::log(&self.pool, &name, log, after).await
+    }
+
+    async fn tail(
+        &self,
+        name: String,
+        event: u64,
+        draft: u64,
+    ) -> Result<Option<pb::WatchLogResponse>> {
+        reads::tail(&self.pool, &name, event, draft).await
+    }
+
+    async fn attend(&self, owner: String) -> Result<Presence> {
+        self.leases.attend(owner).await
+    }
+
+    /// The refs are read by a second statement. Were they the first one's result, a replica that
+    /// stopped reading it would keep them locked.
+    async fn claim(&self, request: pb::ClaimRequest) -> Result<Claimed> {
+        let (owner, queues) = (request.owner.as_bytes(), row::bytes(&request.queues));
+        let sequence = clamped(request.sequence);
+        if request.recover {
+            self.pool.query("SELECT recover($1, $2, $3)", &[&owner, &queues, &sequence]).await?;
+            let held = "refs WHERE queue = ANY ($1) AND queue <> '' AND owner = $2";
+            let refs = reads::refs(&self.pool, held, &[&queues, &owner]).await?;
+            return Ok(Claimed { refs, next_due: Some(0) });
+        }
+        let sql = "SELECT taken, next_due - now_millis() FROM claim($1, $2, $3, $4)";
+        let limit = i32::try_from(request.limit).unwrap_or(i32::MAX);
+        let row = self.pool.one(sql, &[&owner, &queues, &limit, &sequence]).await?;
+        let (taken, wait): (Vec<i64>, Option<i64>) = (row.try_get(0)?, row.try_get(1)?);
+        let refs = if taken.is_empty() {
+            Vec::new()
+        } else {
+            let ours = "refs WHERE id = ANY ($1) AND owner = $2 ORDER BY due_at";
+            reads::refs(&self.pool, ours, &[&taken, &owner]).await?
+        };
+        // On our own clock, which need not agree with the database's.
+        Ok(Claimed { refs, next_due: wait.map(|wait| now().saturating_add_signed(wait)) })
+    }
+
+    async fn backlog(&self) -> Result<Vec<Backlog>> {
+        reads::backlog(&self.pool).await
+    }
+
+    async fn verify(&self) -> Result<pb::VerifyStoreResponse> {
+        scan::verify(&self.pool).await
+    }
+
+    fn scan(&self, detail: Detail) -> Pages {
+        scan::scan(self.pool.clone(), detail)
+    }
+
+    async fn collector(&self) -> Result<Box<dyn Collector>> {
+        collector::open(&self.pool).await
+    }
+
+    fn readiness(&self) -> Option<watch::Receiver<bool>> {
+        Some(self.leases.readiness())
+    }
+
+    async fn close(&self) {
+        self.leases.end().await;
+    }
+
+    fn feed(&self) -> &Feed {
+        &self.herald.feed
+    }
+}

@@ -1,0 +1,209 @@
+//! Connections, each of which has found the store in a format that we know, or has created it.
+//!
+//! No call waits for ever: a connection that is silent for too long is dropped.
+
+use std::error::Error;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use deadpool_postgres::{ClientWrapper, Manager, Object, PoolError};
+use threadle_sqlite::OpenError;
+use tokio::time::timeout;
+use tokio_postgres::Row;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::ToSql;
+
+use super::server::Server;
+use crate::StoreError;
+use crate::store::Result;
+
+pub const PATIENCE: Duration = Duration::from_secs(10);
+
+const FORMAT: i32 = 1;
+/// One message, and so one transaction that needs nothing more from us.
+const SCHEMA: &str = concat!(
+    "SELECT pg_advisory_xact_lock(hashtextextended('threadle schema', 0));",
+    include_str!("schema.sql"),
+    include_str!("commit.sql"),
+    include_str!("claims.sql"),
+);
+
+/// Every statement is meant to use an index, also one that was planned while its table was empty.
+/// The last line keeps a server's own setting from weakening our commits.
+const SETTINGS: &str = "
+    SET search_path = threadle;
+    SET default_transaction_isolation = 'read committed';
+    SET plan_cache_mode = force_generic_plan;
+    SET enable_seqscan = off;
+    SET enable_bitmapscan = off;
+    SET jit = off;
+    SET tcp_user_timeout = '10s';
+    SET tcp_keepalives_idle = '10s';
+    SET tcp_keepalives_interval = '10s';
+    SELECT set_config('synchronous_commit', 'on', false)
+    WHERE current_setting('synchronous_commit') = 'off';";
+
+pub type Values<'a> = &'a [&'a (dyn ToSql + Sync)];
+
+#[derive(Clone)]
+pub struct Pool {
+    connections: deadpool_postgres::Pool,
+    server: Arc<Server>,
+}
+
+impl Pool {
+    pub fn new(server: &Arc<Server>, size: usize) -> Self {
+        let manager = Manager::new(server.config.clone(), server.tls.clone());
+        let connections = deadpool_postgres::Pool::builder(manager).max_size(size).build();
+        let connections = connections.expect("a pool without timeouts needs no runtime");
+        Self { connections, server: Arc::clone(server) }
+    }
+
+    pub async fn query(&self, sql: &str, values: Values<'_>) -> Result<Vec<Row>> {
+        self.query_within(PATIENCE, sql, values).await
+    }
+
+    /// The row of a statement that always has one.
+    pub async fn one(&self, sql: &str, values: Values<'_>) -> Result<Row> {
+        only(self.query(sql, values).await?)
+    }
+
+    pub async fn query_within(
+        &self,
+        patience: Duration,
+        sql: &str,
+        values: Values<'_>,
+    ) -> Result<Vec<Row>> {
+        // A database that has let us in before may do so again, so callers should keep trying.
+        let client =
+            self.get().await.map_err(|error| StoreError::Unreachable(error.to_string()))?;
+        let result = query(&client, patience, sql, values).await;
+        if matches!(result, Err(StoreError::Unreachable(_))) {
+            // Whatever befell this connection has probably befallen the idle ones too.
+            drop(Object::take(client));
+            self.connections.retain(|_, _| false);
+        }
+        result
+    }
+
+    /// A connection that is closed when it is dropped.
+    pub async fn take(&self) -> Result<ClientWrapper> {
+        self.get().await.map(Object::take)
+    }
+
+    /// The same, for work that reads whole tables, and may keep the database waiting.
+    pub async fn take_for_long(&self) -> Result<ClientWrapper> {
+        let client = self.take().await?;
+        let settings = "RESET enable_seqscan; RESET enable_bitmapscan; RESET plan_cache_mode;
+                        SET tcp_user_timeout = 0; SET statement_timeout = 0;
+                        SET idle_in_transaction_session_timeout = '1h';
+                        SET idle_session_timeout = '1h'";
+        timeout(PATIENCE, client.batch_execute(settings)).await.map_err(|_| silent())??;
+        Ok(client)
+    }
+
+    async fn get(&self) -> Result<Object> {
+        let place = &self.server.place;
+        let get = async {
+            let client = self.connections.get().await?;
+            if client.statement_cache.size() > 0 {
+                return Ok(client);
+            }
+            self.set_up(&client).await?;
+            Ok(client)
+        };
+        timeout(PATIENCE, get).await.unwrap_or_else(|_| Err(silent())).map_err(
+            |error| match error {
+                StoreError::Unreachable(cause) => {
+                    StoreError::Unreachable(format!("cannot reach PostgreSQL at {place}: {cause}"))
+                }
+                error @ (StoreError::Open(_) | StoreError::Full) => error,
+                cause => StoreError::Refused(format!("cannot use PostgreSQL at {place}: {cause}")),
+            },
+        )
+    }
+
+    /// It can be repeated, and only its end leaves a statement in the connection's cache.
+    async fn set_up(&self, client: &ClientWrapper) -> Result<()> {
+        let has = |error: &tokio_postgres::Error, code| error.code() == Some(&code);
+        let format = async || client.query_typed_one("SELECT format FROM store", &[]).await;
+        client.batch_execute(SETTINGS).await?;
+        let found = match format().await {
+            Err(error) if has(&error, SqlState::UNDEFINED_TABLE) => {
+                match client.batch_execute(SCHEMA).await {
+                    // Another replica that started with us was first.
+                    Err(error) if has(&error, SqlState::DUPLICATE_SCHEMA) => {}
+                    Err(error) if has(&error, SqlState::UNIQUE_VIOLATION) => {}
+                    created => created?,
+                }
+                format().await
+            }
+            found => found,
+        };
+        let found = found?.try_get(0)?;
+        if found != FORMAT {
+            let path = self.server.place.clone().into();
+            return Err(OpenError::Newer { path, found, known: FORMAT }.into());
+        }
+        // After an outage, leases are extended before anything on this connection looks at them.
+        client.batch_execute("SELECT beat()").await?;
+        client.prepare_cached("").await?;
+        Ok(())
+    }
+}
+
+pub async fn query(
+    client: &ClientWrapper,
+    patience: Duration,
+    sql: &str,
+    values: Values<'_>,
+) -> Result<Vec<Row>> {
+    let rows = async { client.query(&client.prepare_cached(sql).await?, values).await };
+    Ok(timeout(patience, rows).await.map_err(|_| silent())??)
+}
+
+pub fn only(mut rows: Vec<Row>) -> Result<Row> {
+    rows.pop().ok_or_else(|| StoreError::Damaged("a query that must give a row gave none".into()))
+}
+
+fn silent() -> StoreError {
+    StoreError::Unreachable("the database does not answer".into())
+}
+
+/// The library's errors leave their causes out of their text.
+pub fn describe(error: &tokio_postgres::Error) -> String {
+    match (error.as_db_error(), error.source()) {
+        (Some(refusal), _) => refusal.message().to_owned(),
+        (None, Some(cause)) => format!("{error}: {cause}"),
+        (None, None) => error.to_string(),
+    }
+}
+
+impl From<tokio_postgres::Error> for StoreError {
+    fn from(error: tokio_postgres::Error) -> Self {
+        let io = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
+        // TLS reports a certificate that it does not trust as invalid data.
+        let is_lost = io.is_some_and(|cause| cause.kind() != io::ErrorKind::InvalidData);
+        let (code, text) = (error.code().map_or("", SqlState::code), describe(&error));
+        // The first two characters are the class: connection, rollback, resources, intervention.
+        match (code, code.get(..2)) {
+            ("53100", _) => Self::Full,
+            ("XX001" | "XX002", _) => Self::Damaged(text),
+            ("25006" | "55P03", _) | (_, Some("08" | "40" | "53" | "57")) => {
+                Self::Unreachable(text)
+            }
+            _ if is_lost || error.is_closed() => Self::Unreachable(text),
+            _ => Self::Failed(Arc::new(io::Error::other(text))),
+        }
+    }
+}
+
+impl From<PoolError> for StoreError {
+    fn from(error: PoolError) -> Self {
+        match error {
+            PoolError::Backend(cause) => cause.into(),
+            other => Self::Unreachable(other.to_string()),
+        }
+    }
+}
