@@ -1,7 +1,7 @@
 //! The review loop's agent as a Rust worker. It does the same work as the peers' agents.
 
 use std::sync::LazyLock;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use shake::Shake128;
 use shake::digest::ExtendableOutput;
@@ -60,4 +60,14 @@ fn answer(turn: &Turn) -> Reply {
 pub async fn work() -> anyhow::Result<()> {
     let worker = Worker::new("agent", |turn: Turn| async move { Ok(answer(&turn)) });
     Ok(worker.concurrency(64).run(&Client::from_env()?).await?)
+}
+
+/// Takes a second over each turn, as a model might, and any number of turns at once.
+pub async fn work_slowly() -> anyhow::Result<()> {
+    let worker = Worker::new("agent", |turn: Turn| async move {
+        let reply = answer(&turn);
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        Ok(reply)
+    });
+    Ok(worker.concurrency(100_000).run(&Client::from_env()?).await?)
 }

@@ -56,6 +56,8 @@ const TARGETS: &[Target] = &[
     target("threadle-rust", "throughput", OTHERS, Bound::AtLeast(3.0)),
     target("threadle-apart", "throughput", OTHERS, Bound::AtLeast(2.0)),
     target("threadle-python", "throughput", PYTHON, Bound::AtLeast(4.0)),
+    target("threadle-postgres", "throughput", &["dbos-postgres"], Bound::AtLeast(4.0)),
+    target("threadle-postgres-python", "throughput", &["dbos-postgres"], Bound::AtLeast(4.0)),
     target("threadle-rust", "latency", OTHERS, Bound::AtMost(0.5)),
     target("threadle-typescript", "latency", OTHERS, Bound::AtMost(0.5)),
     target("threadle-rust", "disk_added", OTHERS, Bound::AtMost(1.0)),

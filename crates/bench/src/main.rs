@@ -8,6 +8,7 @@ mod coding_agent;
 mod compare;
 mod deployment;
 mod plans;
+mod postgres;
 mod programs;
 mod report;
 mod review_loop;
@@ -43,6 +44,7 @@ struct Measure {
 const RUST: &[&str] = &["threadle-rust"];
 const PEERS: &[&str] =
     &["threadle-typescript", "threadle-rust", "threadle-apart", "threadle-python"];
+const POSTGRES: &[&str] = &["threadle-postgres", "threadle-postgres-python"];
 /// The measures that the peers have too, which are taken when none is named.
 const SHARED: [&str; 4] = ["throughput", "latency", "growth", "footprint"];
 
@@ -58,6 +60,21 @@ const MEASURES: &[Measure] = &[
         name: "footprint",
         peers: PEERS,
         take: |bench| Box::pin(review_loop::footprint(bench)),
+    },
+    Measure {
+        name: "throughput",
+        peers: POSTGRES,
+        take: |bench| Box::pin(review_loop::throughput(bench)),
+    },
+    Measure {
+        name: "latency",
+        peers: POSTGRES,
+        take: |bench| Box::pin(review_loop::latency(bench)),
+    },
+    Measure {
+        name: "slow-agents",
+        peers: &["threadle-postgres"],
+        take: |bench| Box::pin(scale::slow_agents(bench)),
     },
     Measure {
         name: "throughput",
@@ -143,6 +160,7 @@ async fn main() -> anyhow::Result<()> {
     let arguments = Arguments::parse();
     match arguments.play.as_deref() {
         Some("worker") => return agent::work().await,
+        Some("slow-worker") => return agent::work_slowly().await,
         Some("consumer") => return bus::consume().await,
         Some("coding-agent") => return coding_agent::play(),
         Some(other) => bail!("there is no part named {other}"),

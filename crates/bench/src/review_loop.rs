@@ -9,6 +9,7 @@ use threadle_client::{Client, pb};
 use crate::Bench;
 use crate::agent::text_of;
 use crate::deployment::Deployment;
+use crate::postgres::Postgres;
 use crate::programs::asset;
 use crate::report::median;
 
@@ -22,23 +23,33 @@ pub struct Engine {
     pub deployment: Deployment,
     pub client: Client,
     launched_at: Instant,
+    /// It stops after the services, since fields are dropped in order.
+    database: Option<Postgres>,
 }
 
 impl Engine {
     pub async fn start(bench: &Bench<'_>) -> anyhow::Result<Self> {
+        Self::with_agent(bench, "worker").await
+    }
+
+    /// `part` is what a Rust worker plays.
+    pub async fn with_agent(bench: &Bench<'_>, part: &str) -> anyhow::Result<Self> {
         let (program, argument) = match bench.peer {
-            "threadle-python" => {
+            "threadle-python" | "threadle-postgres-python" => {
                 (bench.programs.interpreter("python")?, asset("workers/worker.py"))
             }
             "threadle-typescript" => {
                 (bench.programs.interpreter("typescript")?, asset("workers/worker.mjs"))
             }
-            _ => (std::env::current_exe()?, "--play=worker".into()),
+            _ => (std::env::current_exe()?, format!("--play={part}").into()),
         };
+        let is_on_postgres = bench.peer.starts_with("threadle-postgres");
+        let database = if is_on_postgres { Some(Postgres::start().await?) } else { None };
+        let config = CONFIG.to_owned() + database.as_ref().map_or("", |it| &it.config);
         let launched_at = Instant::now();
         let mut deployment = match bench.peer {
-            "threadle-apart" => Deployment::apart(bench.programs, CONFIG).await?,
-            _ => Deployment::together(bench.programs, CONFIG).await?,
+            "threadle-apart" => Deployment::apart(bench.programs, &config).await?,
+            _ => Deployment::together(bench.programs, &config).await?,
         };
         deployment.keep(deployment.command(program).arg(argument).env("NODE_ENV", "production"))?;
         let client = deployment.client()?;
@@ -47,7 +58,7 @@ impl Engine {
             text: include_str!("../review-loop.yaml").into(),
         };
         client.add_workflow(pb::WorkflowSource { files: vec![file] }).await?;
-        Ok(Self { deployment, client, launched_at })
+        Ok(Self { deployment, client, launched_at, database })
     }
 
     pub fn new_thread(steps: u32) -> pb::NewThread {
@@ -123,15 +134,17 @@ impl Engine {
     }
 }
 
+/// When the agent began the step's turn.
+pub fn started_ms(step: &pb::Step) -> anyhow::Result<f64> {
+    let output: serde_json::Value = serde_json::from_str(&step.output_json)?;
+    output["started_ms"].as_f64().context("a step has no time")
+}
+
 /// Milliseconds a step in the first hundred and in the last, by the agent's own clock.
 pub fn first_and_last_hundred(history: &[pb::Step]) -> anyhow::Result<(f64, f64)> {
     const WINDOW: usize = 100;
-    let started_ms = |index: usize| -> anyhow::Result<f64> {
-        let output: serde_json::Value = serde_json::from_str(&history[index].output_json)?;
-        output["started_ms"].as_f64().context("a step has no time")
-    };
-    let pace =
-        |first| anyhow::Ok((started_ms(first + WINDOW)? - started_ms(first)?) / WINDOW as f64);
+    let at = |index: usize| started_ms(&history[index]);
+    let pace = |first| anyhow::Ok((at(first + WINDOW)? - at(first)?) / WINDOW as f64);
     Ok((pace(0)?, pace(history.len() - 1 - WINDOW)?))
 }
 
@@ -144,7 +157,10 @@ pub async fn throughput(bench: &Bench<'_>) -> anyhow::Result<()> {
         engine.checked_history(thread, STEPS_PER_THREAD).await?;
     }
     bench.record(WORKLOAD, "throughput", rate, "steps/s");
-    bench.record(WORKLOAD, "peak_rss", peak, "MiB");
+    // It would leave the database out.
+    if engine.database.is_none() {
+        bench.record(WORKLOAD, "peak_rss", peak, "MiB");
+    }
     Ok(())
 }
 

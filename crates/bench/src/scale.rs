@@ -8,7 +8,7 @@ use threadle_client::pb;
 use crate::Bench;
 use crate::report::median;
 use crate::review_loop::{
-    CONCURRENT_THREADS, Engine, STEPS_PER_THREAD, WORKLOAD, first_and_last_hundred,
+    CONCURRENT_THREADS, Engine, STEPS_PER_THREAD, WORKLOAD, first_and_last_hundred, started_ms,
 };
 
 /// Five threads of 10,000 steps, and forks of their tenth and their last step.
@@ -101,5 +101,41 @@ pub async fn idle_threads(bench: &Bench<'_>) -> anyhow::Result<()> {
         .try_collect::<()>()
         .await?;
     bench.record(WORKLOAD, "idle_threads_rss_added", resting_mib().await? - before, "MiB");
+    Ok(())
+}
+
+/// Starts 10,000 threads together, whose agent takes a second over each of their steps.
+pub async fn slow_agents(bench: &Bench<'_>) -> anyhow::Result<()> {
+    const THREADS: usize = 10_000;
+    const STEPS: u32 = 20;
+    let engine = Engine::with_agent(bench, "slow-worker").await?;
+    engine.run_thread(1).await?;
+    let start = Instant::now();
+    let threads = engine.run_threads(THREADS, STEPS, Duration::ZERO).await?;
+    let seconds = start.elapsed().as_secs_f64();
+    let peak = engine.deployment.memory_mib("status", "VmHWM")?;
+
+    // By the agent's own clock, a thread runs from its first turn to the end of its last.
+    let span = async |(thread, _): &(String, Duration)| {
+        let history = engine.checked_history(thread, STEPS).await?;
+        anyhow::Ok((started_ms(&history[0])?, started_ms(&history[history.len() - 1])? + 1e3))
+    };
+    let spans: Vec<_> =
+        stream::iter(&threads).map(span).buffer_unordered(CONCURRENT_THREADS).try_collect().await?;
+    let mut edges: Vec<_> = spans.iter().flat_map(|&(from, to)| [(from, 1), (to, -1)]).collect();
+    edges.sort_by(|one, other| one.0.total_cmp(&other.0));
+    let running = edges.iter().scan(0, |running, (_, change)| {
+        *running += change;
+        Some(*running)
+    });
+    let pace = median(spans.iter().map(|(from, to)| (to - from) / f64::from(STEPS)));
+    for (measure, value, unit) in [
+        ("slow_running_at_once", f64::from(running.max().unwrap_or(0)), "threads"),
+        ("slow_step", pace.unwrap_or_default(), "ms/step"),
+        ("slow_throughput", THREADS as f64 * f64::from(STEPS) / seconds, "steps/s"),
+        ("slow_peak_rss", peak, "MiB"),
+    ] {
+        bench.record(WORKLOAD, measure, value, unit);
+    }
     Ok(())
 }
