@@ -109,18 +109,20 @@ impl Deployment {
 
     /// Sums one field of `/proc/PID/FILE` over the services.
     pub fn memory_mib(&self, file: &str, field: &str) -> anyhow::Result<f64> {
-        let kib = |id| -> anyhow::Result<f64> {
-            let text = fs::read_to_string(format!("/proc/{id}/{file}"))?;
-            let value = text.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
-            Ok(value.context("no such field")?.trim_end_matches("kB").trim().parse()?)
-        };
-        Ok(self.service_ids().map(kib).sum::<anyhow::Result<f64>>()? / 1024.0)
+        self.service_ids().map(|id| memory_mib(id, file, field)).sum()
     }
 
     /// The size of the data folder, without holes or space reserved past the end of a file.
     pub fn disk_bytes(&self) -> anyhow::Result<u64> {
         folder_bytes(&self.path("data"))
     }
+}
+
+/// One field of `/proc/PID/FILE`.
+pub fn memory_mib(id: u32, file: &str, field: &str) -> anyhow::Result<f64> {
+    let text = fs::read_to_string(format!("/proc/{id}/{file}"))?;
+    let value = text.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+    Ok(value.context("no such field")?.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
 }
 
 /// Where the peers keep their data too. It is on a disk, which /tmp often is not.

@@ -7,6 +7,7 @@ mod chat;
 mod coding_agent;
 mod compare;
 mod deployment;
+mod import;
 mod plans;
 mod postgres;
 mod programs;
@@ -104,6 +105,7 @@ const MEASURES: &[Measure] = &[
     },
     Measure { name: "status", peers: RUST, take: |bench| Box::pin(status::listing(bench)) },
     Measure { name: "supervisor", peers: RUST, take: |bench| Box::pin(status::supervisor(bench)) },
+    Measure { name: "import", peers: RUST, take: |bench| Box::pin(import::long_log(bench)) },
     Measure { name: "syncs", peers: RUST, take: |bench| Box::pin(syncs::syncs(bench)) },
 ];
 

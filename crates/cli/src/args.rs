@@ -81,6 +81,8 @@ pub enum Command {
     /// Inspect, fork, pause and close chats
     #[command(subcommand)]
     Session(session::Command),
+    /// Read the logs of Claude Code and Codex into read-only sessions
+    Import(crate::commands::import::Import),
     /// See and answer what agents ask
     #[command(subcommand)]
     Question(question::Command),

@@ -6,6 +6,7 @@ pub mod bus;
 pub mod changes;
 pub mod chat;
 pub mod doctor;
+pub mod import;
 pub mod plan;
 pub mod question;
 pub mod run;
@@ -42,6 +43,7 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<Exit> {
         Command::Supervise(command) => command.run(context).await,
         Command::Takeover(command) => command.run(context).await,
         Command::Session(command) => command.run(context).await,
+        Command::Import(command) => command.run(context).await,
         Command::Question(command) => command.run(context).await,
         Command::Agent(command) => command.run(context).await,
         Command::Bus(command) => command.run(context).await,

@@ -1,6 +1,7 @@
 //! Coding agents over ACP: real ones on a scripted model, and a stand-in that misbehaves.
 
 mod faults;
+mod imports;
 mod real;
 mod rig;
 mod script;

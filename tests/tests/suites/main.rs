@@ -13,6 +13,7 @@ mod data;
 mod deployments;
 mod grpcurl;
 mod limits;
+mod imports;
 mod messages;
 mod metrics;
 mod notifications;

@@ -170,6 +170,7 @@ pub fn transcript(messages: &[pb::Message]) -> String {
 fn state(session: &pb::Session) -> &'static str {
     match session.state() {
         SessionState::Active if session.busy => "busy",
+        SessionState::Active if session.imported.is_some() => "imported",
         SessionState::Active => "active",
         SessionState::Paused => "paused",
         SessionState::Closed => "closed",
@@ -199,7 +200,7 @@ fn describe(session: &pb::Session) -> String {
         ("State", state(session)),
         ("Agent", &session.agent),
         ("Title", &session.title),
-        ("Directory", &session.cwd),
+        ("Directory", session.imported.as_ref().map_or(&session.cwd, |log| &log.directory)),
         ("Turns", &session.turn_count.to_string()),
         ("Messages", &session.message_count.to_string()),
         ("Usage", &text::tokens(session.usage)),

@@ -54,6 +54,8 @@ impl Gateway {
             };
             let mut commit = Commit::default();
             let events = add_turns(&mut stored.chat, &mut commit, &messages, usage);
+            threadle_status::note_calls(&mut stored.chat.facts, &log.directory, &messages);
+            stored.chat.facts.project.clone_from(&log.project);
             stored.chat.imported = Some(log.clone());
             let index = commit.writes();
             stored.write(&mut commit, None);

@@ -1,0 +1,135 @@
+//! Turns a record of either agent's log into messages. Nothing here does I/O.
+//!
+//! Neither format is documented or stable, so a record, a block or a field that is not known says
+//! nothing and is no error. Only a line that is not JSON is.
+
+use std::sync::LazyLock;
+use std::time::UNIX_EPOCH;
+
+use regex::{Captures, Regex};
+use serde::Deserialize;
+use serde_json::Value;
+use threadle_client::pb;
+
+use crate::claude::Claude;
+use crate::codex::Codex;
+
+/// Whose log it is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub source: &'static str,
+    pub id: String,
+    pub directory: String,
+}
+
+/// What one record adds to its session.
+#[derive(Debug, Default, PartialEq)]
+pub struct Entry {
+    pub messages: Vec<pb::Message>,
+    pub usage: pb::Usage,
+}
+
+#[derive(Default)]
+pub struct Parser {
+    /// Known by the time that an entry has a message.
+    pub origin: Option<Origin>,
+    claude: Claude,
+    codex: Codex,
+}
+
+#[derive(Deserialize)]
+struct Head {
+    #[serde(default, rename = "type")]
+    kind: Value,
+}
+
+impl Parser {
+    pub fn read(&mut self, record: &str) -> serde_json::Result<Entry> {
+        // Most of a log is of no use here, and this passes over it without building it.
+        let head: Head = serde_json::from_str(record)?;
+        let (mut entry, record) = match text(&head.kind) {
+            kind if Claude::KINDS.contains(&kind) => {
+                let record = whole(record)?;
+                (self.claude.read(&record, &mut self.origin), record)
+            }
+            kind if Codex::KINDS.contains(&kind) => {
+                let record = whole(record)?;
+                (self.codex.read(&record, &mut self.origin), record)
+            }
+            _ => return Ok(Entry::default()),
+        };
+        let at = time(text(&record["timestamp"]));
+        entry.messages.retain(|message| self.origin.is_some() && !is_blank(message));
+        entry.messages.iter_mut().for_each(|message| message.created_at = at);
+        Ok(entry)
+    }
+}
+
+/// JavaScript cuts texts inside a character, and writes the half that is left as an escape.
+fn whole(record: &str) -> serde_json::Result<Value> {
+    static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
+        let (pair, half) = (r"ud[89ab]..\\ud[c-f]..", r"(ud[89a-f]..)");
+        Regex::new(&format!(r"(?i)\\(?:\\|{pair}|{half})")).expect("the pattern is valid")
+    });
+    serde_json::from_str(record).or_else(|_| {
+        let mend = |it: &Captures<'_>| it.get(1).map_or(&it[0], |_| "\u{fffd}").to_owned();
+        serde_json::from_str(&ESCAPES.replace_all(record, mend))
+    })
+}
+
+fn time(text: &str) -> Option<pb::Timestamp> {
+    let since = humantime::parse_rfc3339_weak(text).ok()?.duration_since(UNIX_EPOCH).ok()?;
+    Some(threadle_proto::timestamp(since.as_millis().try_into().ok()?))
+}
+
+fn is_blank(message: &pb::Message) -> bool {
+    let has_text = [&message.content, &message.reasoning].iter().any(|it| !it.trim().is_empty());
+    !has_text && message.tool_calls.is_empty() && message.role() != pb::MessageRole::Tool
+}
+
+impl From<pb::Message> for Entry {
+    fn from(message: pb::Message) -> Self {
+        Self { messages: vec![message], ..Self::default() }
+    }
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The text of a field that holds either that or a list of blocks.
+pub fn content(value: &Value) -> String {
+    let blocks = items(value).iter().filter_map(|block| match text(&block["type"]) {
+        "image" | "input_image" => Some("[an image]"),
+        "document" => Some("[a document]"),
+        _ => block["text"].as_str(),
+    });
+    value.as_str().into_iter().chain(blocks).collect::<Vec<_>>().join("\n\n")
+}
+
+pub fn message(role: pb::MessageRole, content: String) -> pb::Message {
+    pb::Message { role: role.into(), content, ..Default::default() }
+}
+
+pub fn tool_call(id: &Value, name: &str, arguments_json: String) -> pb::ToolCall {
+    pb::ToolCall { id: text(id).to_owned(), name: name.to_owned(), arguments_json }
+}
+
+pub fn tool_result(call_id: &Value, output: &Value) -> pb::Message {
+    let tool_call_id = text(call_id).to_owned();
+    pb::Message { tool_call_id, ..message(pb::MessageRole::Tool, content(output)) }
+}
+
+/// Both agents log running totals, and repeat them. Returns how much `total` has grown.
+pub fn growth(known: &mut pb::Usage, total: pb::Usage) -> pb::Usage {
+    let before = std::mem::replace(known, total);
+    pb::Usage {
+        input_tokens: total.input_tokens.saturating_sub(before.input_tokens),
+        output_tokens: total.output_tokens.saturating_sub(before.output_tokens),
+        cached_tokens: total.cached_tokens.saturating_sub(before.cached_tokens),
+    }
+}

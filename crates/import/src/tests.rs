@@ -1,0 +1,194 @@
+//! The parsers and the splitting of lines, on real logs and on anything else.
+
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+use threadle_client::pb::{self, MessageRole};
+
+use crate::lines::{self, Place};
+use crate::log::Piece;
+use crate::parse::Parser;
+
+const CLAUDE: &str = include_str!("../testdata/claude-code.jsonl");
+const CODEX: &str = include_str!("../testdata/codex.jsonl");
+
+fn parse<'a>(records: impl IntoIterator<Item = &'a str>) -> (Parser, Piece) {
+    let (mut parser, mut piece) = (Parser::default(), Piece::default());
+    records.into_iter().for_each(|record| piece.add(parser.read(record).unwrap()));
+    (parser, piece)
+}
+
+fn outline(piece: &Piece) -> Vec<String> {
+    let line = |it: &pb::Message| {
+        let calls = it.tool_calls.iter().map(|it| format!(" [{} {}]", it.name, it.arguments_json));
+        let text = it.content.lines().last().unwrap_or_default();
+        let failed = if it.is_error { "!" } else { "" };
+        format!("{:?}{failed}: {text}{}", it.role(), calls.collect::<String>())
+    };
+    piece.messages.iter().map(line).collect()
+}
+
+fn claude(kind: &str, content: Value) -> String {
+    json!({ "type": kind, "sessionId": "s", "message": { "content": content } }).to_string()
+}
+
+/// The records that a reader finds, if the file has grown to each of these lengths in turn.
+fn split(bytes: &[u8], lengths: &[usize], limit: usize) -> Vec<(u64, Option<String>)> {
+    let (mut place, mut found) = (Place::default(), Vec::new());
+    for &length in lengths.iter().chain([&bytes.len()]) {
+        let mut rest = &bytes[place.bytes as usize..length];
+        while let Some(record) = lines::next(&mut rest, &mut place, limit).unwrap() {
+            found.push((record.line, record.text));
+        }
+    }
+    found
+}
+
+#[test]
+fn claude_codes_log_gives_its_conversation_and_counts_each_reply_once() {
+    let (parser, piece) = parse(CLAUDE.lines());
+    let expected = [
+        "User: Fix the cart total. CUE_tool",
+        r#"Assistant: I will look. [Bash {"command":"echo checked"}] [Bash {"command":"ls missing"}]"#,
+        "Tool: checked",
+        "Tool!: ls: cannot access 'missing': No such file or directory",
+        "Assistant: The total is fixed.",
+        "System: Summary: The cart total was fixed.",
+        "User: /compact",
+        "User: Is it done? CUE_again",
+        "Assistant: The total is fixed.",
+    ];
+    assert_eq!(outline(&piece), expected);
+    assert_eq!(piece.messages[1].reasoning, "Thinking it over.");
+    assert_eq!(piece.messages[2].tool_call_id, piece.messages[1].tool_calls[0].id);
+    assert_eq!(piece.messages[0].created_at.unwrap().seconds, 1_798_871_042);
+    assert_eq!(piece.usage, pb::Usage { input_tokens: 300, output_tokens: 15, cached_tokens: 120 });
+    assert_eq!(parser.origin.unwrap().directory, "/home/dev/shop");
+}
+
+#[test]
+fn codexs_log_gives_its_conversation_without_its_preambles_and_repeats() {
+    let (parser, piece) = parse(CODEX.lines());
+    let expected = [
+        "User: Fix the cart total. CUE_tool",
+        r#"Assistant: I will look. [exec_command {"cmd": "echo checked"}]"#,
+        "Tool: checked",
+        "Assistant: <summary>The cart total was fixed.</summary>",
+        "System: Summary: The cart total was fixed.",
+        "User: Is it done? CUE_again",
+        "Assistant: The total is fixed.",
+    ];
+    assert_eq!(outline(&piece), expected);
+    assert_eq!(piece.usage, pb::Usage { input_tokens: 400, output_tokens: 20, cached_tokens: 160 });
+    assert_eq!(parser.origin.unwrap().id, "01a2d511-cf22-7c71-8f86-9f83fbed77e2");
+}
+
+#[test]
+fn half_a_character_is_replaced_and_the_rest_of_the_record_is_kept() {
+    let record =
+        claude("user", json!("TEXT")).replace("TEXT", r"a\ud83d \ud83d\ude00 \\ud83d \uDE00");
+    assert_eq!(parse([&*record]).1.messages[0].content, "a\u{fffd} 😀 \\ud83d \u{fffd}");
+}
+
+#[test]
+fn a_subagents_log_is_no_session() {
+    let log = CLAUDE.replace(r#""isSidechain":false"#, r#""isSidechain":true"#);
+    let (parser, piece) = parse(log.lines());
+    assert!(parser.origin.is_none() && piece.messages.is_empty());
+}
+
+#[test]
+fn a_line_over_the_limit_is_passed_over_and_one_at_the_limit_is_read() {
+    let found =
+        split(b"{\"a\":1}\n{\"a\":12}\n{\"a\":\"a long line, a very long line\"}\n{}", &[], 7);
+    assert_eq!(
+        found,
+        [(1, Some("{\"a\":1}".into())), (2, None), (3, None), (4, Some("{}".into()))]
+    );
+}
+
+fn any_json() -> impl Strategy<Value = Value> {
+    let words = ["user", "assistant", "message", "tool_use", "tool_result", "<command-", "9999-99"];
+    let leaf = prop_oneof![
+        Just(Value::Null),
+        Just(json!(u64::MAX)),
+        any::<bool>().prop_map(Value::from),
+        any::<i64>().prop_map(Value::from),
+        select(words.to_vec()).prop_map(Value::from),
+        ".{0,8}".prop_map(Value::from),
+    ];
+    leaf.prop_recursive(2, 8, 3, |inner| {
+        let key = select(vec!["type", "text", "content", "id"]);
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
+            prop::collection::vec((key, inner), 0..3).prop_map(Value::from_iter),
+        ]
+    })
+}
+
+/// Puts `new` in place of the value that `path` leads to.
+fn graft(value: &mut Value, path: &[Index], new: Value) {
+    let children: Vec<&mut Value> = match value {
+        Value::Object(fields) if !path.is_empty() => fields.values_mut().collect(),
+        Value::Array(items) if !path.is_empty() => items.iter_mut().collect(),
+        _ => return *value = new,
+    };
+    let at = path[0].index(children.len().max(1));
+    children.into_iter().nth(at).into_iter().for_each(|it| graft(it, &path[1..], new.clone()));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_log_that_is_read_as_it_grows_gives_the_same_records(
+        texts in prop::collection::vec("(?s).{0,12}", 0..6),
+        ending in select(vec!["\n", "\r\n", "\n\n", " \r\n\u{feff}"]),
+        cuts in prop::collection::vec(any::<Index>(), 0..8),
+    ) {
+        let records: Vec<_> = texts.iter().map(|text| json!({ "a": { "b": text } }).to_string()).collect();
+        let file = format!("\u{feff}{}", records.join(ending));
+        let mut lengths: Vec<_> = cuts.iter().map(|cut| cut.index(file.len())).collect();
+        lengths.sort_unstable();
+        let found = split(file.as_bytes(), &lengths, 1000);
+        prop_assert_eq!(&found, &split(file.as_bytes(), &[], 1000));
+        prop_assert_eq!(found.into_iter().map(|(_, text)| text.unwrap()).collect::<Vec<_>>(), records);
+    }
+
+    #[test]
+    fn any_text_that_was_said_comes_through(said in "(?s)[a-z].{0,40}") {
+        let item = json!({ "type": "message", "role": "user", "content": [{ "text": said }] });
+        let codex = json!({ "type": "response_item", "payload": item }).to_string();
+        let (plain, blocks) = (claude("user", json!(said)), claude("assistant", json!([{ "text": said }])));
+        for log in [vec![&*plain], vec![&*blocks], vec![CODEX.lines().next().unwrap(), &codex]] {
+            prop_assert_eq!(&parse(log).1.messages[0].content, &said);
+        }
+    }
+
+    #[test]
+    fn records_of_unknown_types_change_nothing(
+        log in select(vec![CLAUDE, CODEX]), at in any::<Index>(), kind in "x-[a-z]{1,8}", rest in any_json(),
+    ) {
+        let unknown = json!({ "type": kind, "message": rest, "payload": rest, "sessionId": "x" }).to_string();
+        let mut records: Vec<_> = log.lines().collect();
+        records.insert(at.index(records.len()), &unknown);
+        let ((parser, piece), (clean_parser, clean)) = (parse(records), parse(log.lines()));
+        prop_assert_eq!((parser.origin, piece.messages, piece.usage), (clean_parser.origin, clean.messages, clean.usage));
+    }
+
+    #[test]
+    fn a_record_of_any_shape_is_no_error_and_gives_only_messages_that_can_be_sent(
+        log in select(vec![CLAUDE, CODEX]),
+        grafts in prop::collection::vec((any::<Index>(), prop::collection::vec(any::<Index>(), 1..5), any_json()), 1..30),
+    ) {
+        let mut records: Vec<Value> = log.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
+        for (at, path, new) in grafts {
+            graft(at.get_mut(&mut records), &path, new);
+        }
+        let records: Vec<_> = records.iter().map(Value::to_string).collect();
+        let (parser, piece) = parse(records.iter().map(String::as_str));
+        prop_assert!(piece.messages.is_empty() || parser.origin.is_some_and(|it| !it.id.is_empty()));
+        prop_assert!(piece.messages.iter().all(|it| it.role() != MessageRole::Unspecified));
+    }
+}
