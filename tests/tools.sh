@@ -168,17 +168,22 @@ build_server() {
     export THREADLE_BIN=$built_server
 }
 
+# python_environment PREFIX REQUIREMENTS: sets `venv` to an environment that has them.
+python_environment() {
+    need python3 "for $2, in version 3.11 or later"
+    venv=$1-$(cksum <"$2" | cut -d' ' -f1)
+    if [[ ! -e $venv/installed ]]; then
+        attempt "make a Python environment" python3 -m venv --clear "$venv"
+        attempt "install $2" "$venv/bin/pip" install -r "$2"
+        touch "$venv/installed"
+    fi
+}
+
 # Puts Python's tools on PATH, with the SDK installed from a wheel made from its source archive.
 build_python() {
     repeated && return
     local venv
-    need python3 "for the Python SDK, in version 3.11 or later"
-    venv=$own/python-$(cksum <tests/requirements.txt | cut -d' ' -f1)
-    if [[ ! -e $venv/installed ]]; then
-        attempt "make a Python environment" python3 -m venv --clear "$venv"
-        attempt "install tests/requirements.txt" "$venv/bin/pip" install -r tests/requirements.txt
-        touch "$venv/installed"
-    fi
+    python_environment "$own/python" tests/requirements.txt
     PATH=$venv/bin:$PATH
     rm -rf sdk/python/dist
     attempt "build the Python SDK" python -m build --no-isolation sdk/python

@@ -92,6 +92,8 @@ pub enum Command {
     /// Send and receive messages between agents
     #[command(subcommand)]
     Bus(bus::Command),
+    /// Serve MCP on standard input and output, so that a coding agent can coordinate
+    Mcp(crate::commands::mcp::Mcp),
     /// Look after the store
     #[command(subcommand)]
     Store(store::Command),

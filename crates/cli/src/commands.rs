@@ -7,6 +7,7 @@ pub mod changes;
 pub mod chat;
 pub mod doctor;
 pub mod import;
+pub mod mcp;
 pub mod plan;
 pub mod question;
 pub mod run;
@@ -47,6 +48,7 @@ pub async fn run(command: Command, context: &Context) -> anyhow::Result<Exit> {
         Command::Question(command) => command.run(context).await,
         Command::Agent(command) => command.run(context).await,
         Command::Bus(command) => command.run(context).await,
+        Command::Mcp(command) => command.run(context).await,
         Command::Store(command) => command.run(context).await,
         Command::Init(command) => command.run(context),
         Command::Doctor => doctor::run(context).await,

@@ -1,11 +1,13 @@
 //! Threadle's web console. It owns nothing: every request becomes gRPC calls that carry the
 //! caller's own token, so the services decide what is allowed and any replica can answer.
 
+mod api;
 mod assets;
 mod caller;
 mod error;
 mod guard;
 mod listener;
+pub mod mcp;
 mod pages;
 mod sign_in;
 
@@ -26,15 +28,22 @@ struct Console {
     link: Arc<sign_in::Link>,
 }
 
+impl Console {
+    /// A form spells a byte with up to three.
+    fn body_bytes(&self) -> usize {
+        self.host.config.limits.text_bytes.saturating_mul(3).max(1 << 20)
+    }
+}
+
 fn routes(console: &Console) -> Router<Console> {
-    // A form spells a byte with up to three.
-    let body_bytes = console.host.config.limits.text_bytes.saturating_mul(3).max(1 << 20);
     Router::new()
+        .merge(api::routes())
+        .merge(mcp::routes())
         .merge(assets::routes())
         .merge(sign_in::routes())
         .merge(pages::routes())
         .fallback(error::no_such_page)
-        .layer(DefaultBodyLimit::max(body_bytes))
+        .layer(DefaultBodyLimit::max(console.body_bytes()))
 }
 
 fn application(console: Console) -> Router {
