@@ -43,7 +43,7 @@ def test_a_repeated_key_takes_one_turn(server):
 def test_a_failed_turn_is_409_and_leaves_the_session_usable(server):
     path = f"/{server.session()}/messages"
     assert refusal(server.rest("POST", path, json={"content": "CUE_fail"})) == (409, "TURN_FAILED")
-    assert server.rest("POST", path, json={"content": "Hi."}).json()["turn"] == 2
+    assert server.rest("POST", path, json={"content": "CUE_greet"}).json()["turn"] == 2
 
 
 def test_each_call_has_its_tokens_rights(server, home):

@@ -106,7 +106,7 @@ def test_wrong_frames_and_failed_turns_are_errors_and_the_socket_goes_on(server)
             assert socket.until("error")[-1]["reason"] == "INVALID_REQUEST"
         socket.say("message", "CUE_fail")
         assert socket.until("error")[-1]["reason"] == "TURN_FAILED"
-        socket.say("message", "Hi.")
+        socket.say("message", "CUE_greet")
         assert socket.until("final_answer")[-1]["content"] == "Hello, you."
         server.rest("DELETE", f"/{session}")
         assert socket.until("error")[-1]["reason"] == "SESSION_CLOSED"

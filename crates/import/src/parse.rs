@@ -4,7 +4,6 @@
 //! nothing and is no error. Only a line that is not JSON is.
 
 use std::sync::LazyLock;
-use std::time::UNIX_EPOCH;
 
 use regex::{Captures, Regex};
 use serde::Deserialize;
@@ -58,7 +57,7 @@ impl Parser {
             }
             _ => return Ok(Entry::default()),
         };
-        let at = time(text(&record["timestamp"]));
+        let at = pb::Timestamp::deserialize(&record["timestamp"]).ok();
         entry.messages.retain(|message| self.origin.is_some() && !is_blank(message));
         entry.messages.iter_mut().for_each(|message| message.created_at = at);
         Ok(entry)
@@ -75,11 +74,6 @@ fn whole(record: &str) -> serde_json::Result<Value> {
         let mend = |it: &Captures<'_>| it.get(1).map_or(&it[0], |_| "\u{fffd}").to_owned();
         serde_json::from_str(&ESCAPES.replace_all(record, mend))
     })
-}
-
-fn time(text: &str) -> Option<pb::Timestamp> {
-    let since = humantime::parse_rfc3339_weak(text).ok()?.duration_since(UNIX_EPOCH).ok()?;
-    Some(threadle_proto::timestamp(since.as_millis().try_into().ok()?))
 }
 
 fn is_blank(message: &pb::Message) -> bool {

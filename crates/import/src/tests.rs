@@ -92,6 +92,13 @@ fn half_a_character_is_replaced_and_the_rest_of_the_record_is_kept() {
 }
 
 #[test]
+fn a_time_with_an_offset_is_the_same_moment() {
+    let log = CLAUDE.replace("06:24:02.834Z", "11:54:02.834+05:30");
+    assert_ne!(log, CLAUDE);
+    assert_eq!(parse(log.lines()).1.messages, parse(CLAUDE.lines()).1.messages);
+}
+
+#[test]
 fn a_subagents_log_is_no_session() {
     let log = CLAUDE.replace(r#""isSidechain":false"#, r#""isSidechain":true"#);
     let (parser, piece) = parse(log.lines());

@@ -9,7 +9,7 @@ use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_
 use axum::response::Response;
 use futures::channel::mpsc;
 use futures::stream::{SplitSink, SplitStream};
-use futures::{SinkExt, StreamExt, TryStreamExt, future, stream};
+use futures::{SinkExt, StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use threadle_client::pb::chat_request::Kind as Request;
 use threadle_client::pb::{chat_response, session_event};
@@ -79,17 +79,17 @@ pub async fn open(
     Ok(upgrade.on_upgrade(move |socket| relay(console, socket, listener, speaker)))
 }
 
-async fn relay(console: Console, socket: WebSocket, listener: Listener, speaker: Speaker) {
-    let (mut sink, frames) = socket.split();
-    // A client may hang up right after a message, so the stream is followed until that is taken.
-    let listen = async {
-        listener.listen(frames).await;
-        future::pending().await
-    };
+async fn relay(console: Console, socket: WebSocket, listener: Listener, mut speaker: Speaker) {
+    let ((mut sink, frames), draining) = (socket.split(), &console.host.draining);
     let code = tokio::select! {
         code = speaker.speak(&mut sink) => code,
-        never = listen => never,
-        () = console.host.draining.cancelled() => close_code::RESTART,
+        () = draining.cancelled() => close_code::RESTART,
+        () = listener.listen(frames) => {
+            drop(sink);
+            // A client may hang up right after a message, which must still be taken.
+            draining.run_until_cancelled(speaker.responses.count()).await;
+            return;
+        }
     };
     let _ = sink.send(Message::Close(Some(CloseFrame { code, reason: "".into() }))).await;
 }
@@ -148,7 +148,7 @@ impl Listener {
 
 impl Speaker {
     /// Returns the code to close with. A socket that fails is the listener's to notice.
-    async fn speak(mut self, sink: &mut SplitSink<WebSocket, Message>) -> u16 {
+    async fn speak(&mut self, sink: &mut SplitSink<WebSocket, Message>) -> u16 {
         let questions = self.questions.drain(..).rev();
         let mut frames: Vec<_> = questions.map(|it| self.teller.question(it)).collect();
         loop {
