@@ -95,6 +95,20 @@ fn a_log_saved_on_windows_or_cut_short_adds_nothing_and_a_rewritten_one_is_refus
 }
 
 #[test]
+fn a_closed_session_grows_no_more_and_a_deleted_one_does_not_come_back() {
+    let home = Home::new("");
+    home.write("work/log", said("user", json!("one")));
+    let (session, _) = import(&home, "log");
+    home.json(&format!("session close {session}"));
+    append(&home, "work/log", &said("assistant", json!("two")));
+    assert_eq!(import(&home, "log"), (session.clone(), 0));
+    home.json(&format!("session delete {session}"));
+    assert_holds(&home.run("import log").exits(0).stderr, &["was deleted"], &[]);
+    assert_eq!(home.json("session list")["sessions"], json!([]));
+    assert_eq!(import(&home, "log --device another").1, 2);
+}
+
+#[test]
 fn importers_that_race_over_a_long_log_add_each_message_once() {
     let (home, numbers) = (Home::new(""), (0..3000).map(|number| number.to_string()));
     let kinds = ["user", "assistant"].into_iter().cycle();

@@ -46,6 +46,8 @@ struct Run<'a> {
     sessions: Vec<Value>,
     /// The errors that were reported, so that following reports each once.
     failures: BTreeSet<String>,
+    /// The logs whose sessions were deleted, which is no failure.
+    deleted: BTreeSet<PathBuf>,
 }
 
 impl Import {
@@ -58,8 +60,9 @@ impl Import {
             max_line_bytes: context.config.limits.text_bytes,
         };
         let importer = Importer::new(context.client().await?.clone(), options);
-        let (sessions, failures) = Default::default();
-        let mut run = Run { import: &self, importer, out: context.out, sessions, failures };
+        let (sessions, failures, deleted) = Default::default();
+        let mut run =
+            Run { import: &self, importer, out: context.out, sessions, failures, deleted };
         match interrupt::listen()?.run_until_cancelled(run.until_done()).await {
             Some(exit) => exit,
             None => Ok(Exit::Interrupted),
@@ -77,7 +80,7 @@ impl Run<'_> {
                 self.look(false).await?;
             }
         }
-        if self.sessions.is_empty() && self.failures.is_empty() {
+        if self.sessions.is_empty() && self.failures.is_empty() && self.deleted.is_empty() {
             let path = self.import.path.display();
             let message = format!("{path} holds no conversation of Claude Code's or Codex's");
             let hint = "their logs are .jsonl files in UTF-8, with one record a line, under \
@@ -103,6 +106,12 @@ impl Run<'_> {
                     continue;
                 }
                 Ok(None) => continue,
+                Err(ImportError::Refused(problem)) if problem.reason == "SESSION_DELETED" => {
+                    if self.deleted.insert(path.clone()) {
+                        self.out.notice(&format!("{}: {problem}", path.display()));
+                    }
+                    continue;
+                }
                 Err(ImportError::Refused(problem)) if self.ends_the_run(&problem) => {
                     return Err(problem.into());
                 }

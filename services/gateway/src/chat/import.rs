@@ -10,7 +10,7 @@ use threadle_record::{
     Field, Message, Millis, Object, Part, Quote, Reasoning, SessionId, Speaker, Summary, ToolCall,
     ToolResult, Turn, Usage,
 };
-use threadle_service::{Commit, Workspace, now, problems, wire};
+use threadle_service::{Commit, Workspace, now, problems, tombstone, wire};
 use tonic::Code;
 
 use super::{Stored, life, send};
@@ -35,9 +35,14 @@ impl Gateway {
         }
         let identity = ["import", &log.source, &log.source_id, &log.device];
         let id = SessionId::derive(&identity.map(str::as_bytes));
+        let mut has_lost = false;
         loop {
             let found = self.ledger.get(&Chat::ref_name(id)).await?;
             let found = found.as_ref().map(Stored::read).transpose()?;
+            // What stood in the way was no other importer, but what a deletion leaves.
+            if has_lost && found.is_none() {
+                return Err(deleted(id));
+            }
             let is_next = match &found {
                 Some(Stored { chat, .. }) => {
                     let records = chat.imported.as_ref().map(|it| it.records);
@@ -57,12 +62,14 @@ impl Gateway {
             threadle_status::note_calls(&mut stored.chat.facts, &log.directory, &messages);
             stored.chat.facts.project.clone_from(&log.project);
             stored.chat.imported = Some(log.clone());
+            tombstone::check_absent(&mut commit, &stored.name());
             let index = commit.writes();
             stored.write(&mut commit, None);
             events.iter().for_each(|event| commit.append(&stored.name(), pb::Log::Events, event));
             if let Some(states) = problems::unless_conflict(self.ledger.commit(commit).await)? {
                 return Ok(Some(Stored { state: states[index], ..stored }));
             }
+            has_lost = true;
         }
     }
 
@@ -201,6 +208,12 @@ fn millis(time: pb::Timestamp) -> Millis {
     let millis =
         time.seconds.saturating_mul(1000).saturating_add(i64::from(time.nanos / 1_000_000));
     Millis::try_from(millis).unwrap_or_default().min(life::LATEST)
+}
+
+fn deleted(id: SessionId) -> Problem {
+    let message = format!("its session {id:.10} was deleted, and is not made again");
+    Problem::new(Code::FailedPrecondition, "SESSION_DELETED", message)
+        .hint("import it as a new session, with another --device")
 }
 
 fn checked(log: pb::ImportedLog) -> Result<Imported, Problem> {
