@@ -24,12 +24,21 @@ pub fn note_calls(facts: &mut Facts, root: &str, messages: &[Message]) {
         for (key, value) in &arguments {
             let text = value.as_str().unwrap_or_default();
             if COMMAND_KEYS.contains(&key.as_str()) {
-                // What follows the first line is a script's body, or a file's.
-                let command = command(value);
-                let first = command.trim_start().lines().next().unwrap_or_default();
-                keep(&mut facts.commands, &line(first, root), COMMANDS);
+                keep(&mut facts.commands, &first_line(&command(value), root), COMMANDS);
             } else if FILE_KEYS.contains(&key.as_str()) && !is_finder {
                 keep(&mut facts.files, &line(text.trim_start_matches("./"), root), FILES);
+            } else if key == "title" && arguments.len() == 1 {
+                // Of an agent that reports no arguments, such as Hermes, there is only the kind of
+                // call and a title like `write: PATH`.
+                match (call.name.as_str(), text.split_once(": ")) {
+                    ("read" | "edit", Some((_, file))) => {
+                        keep(&mut facts.files, &line(file, root), FILES)
+                    }
+                    ("execute", Some(("terminal", command))) => {
+                        keep(&mut facts.commands, &first_line(command, root), COMMANDS);
+                    }
+                    _ => {}
+                }
             } else if text.starts_with("*** Begin Patch") {
                 let named = |row| PATCH_HEADINGS.iter().find_map(|it| str::strip_prefix(row, it));
                 for file in text.lines().filter_map(named) {
@@ -47,6 +56,11 @@ fn command(value: &Value) -> String {
         [_shell, "-c" | "-lc", script] => (*script).to_owned(),
         words => words.join(" "),
     }
+}
+
+/// What follows a command's first line is a script's body, or a file's.
+fn first_line(command: &str, root: &str) -> String {
+    line(command.trim_start().lines().next().unwrap_or_default(), root)
 }
 
 fn keep(list: &mut Vec<String>, entry: &str, most: usize) {

@@ -16,6 +16,8 @@ pub use calls::note_calls;
 pub use card::card;
 pub use digest::{Digest, Mark, Standing};
 pub use events::{Change, Events, Source};
-pub use place::{BadProject, check_project, device, facts, folder_of, git_root_name, project_of};
+pub use place::{
+    BadProject, check_project, device, facts, folder_of, git_root_name, name, project_of,
+};
 pub use report::{Asking, Report, UPKEEP_INSTRUCTIONS};
 pub use scrub::{clipped, line, scrubbed};

@@ -4,6 +4,8 @@ use std::path::Path;
 
 use threadle_record::status::Facts;
 
+use crate::scrub::clipped;
+
 const PROJECT_CHARS: usize = 100;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -15,6 +17,11 @@ pub fn check_project(name: &str) -> Result<&str, BadProject> {
     let name = name.trim_start_matches('\u{feff}').trim();
     let fits = name.chars().count() <= PROJECT_CHARS && !name.contains(char::is_control);
     fits.then_some(name).ok_or(BadProject)
+}
+
+/// A folder's, a device's or a project's name as one short line, whatever a log or a disk holds.
+pub fn name(text: &str) -> String {
+    clipped(text.replace(char::is_control, " ").trim(), PROJECT_CHARS)
 }
 
 pub fn folder_of(directory: impl AsRef<Path>) -> String {

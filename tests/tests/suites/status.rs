@@ -75,7 +75,7 @@ async fn import(client: &Client, after: u64, said: &str) -> String {
         log: Some(pb::ImportedLog {
             source: "codex".into(),
             source_id: "1".into(),
-            device: "laptop".into(),
+            device: "laptop\n".into(),
             project: "shop".into(),
             directory: "/home/ann/till".into(),
             records: after + 1,

@@ -28,10 +28,12 @@ fn every_agents_way_of_naming_a_file_or_a_command_is_read() {
         ("Bash", json!({ "command": "cat > d <<END\nprivate\nEND" })),
         ("shell", json!({ "command": ["bash", "-lc", "TOKEN=abc make -C /w/lib"] })),
         ("exec_command", json!({ "cmd": "ls" })),
+        ("edit", json!({ "title": "write: /w/d.rs" })),
+        ("execute", json!({ "title": "terminal: pwd" })),
         ("odd", json!([1])),
     ]);
-    assert_eq!(facts.files, ["b.rs", "c.rs", "a.rs"]);
-    assert_eq!(facts.commands, ["cat > d <<END", "TOKEN=[hidden] make -C lib", "ls"]);
+    assert_eq!(facts.files, ["b.rs", "c.rs", "a.rs", "d.rs"]);
+    assert_eq!(facts.commands, ["cat > d <<END", "TOKEN=[hidden] make -C lib", "ls", "pwd"]);
 }
 
 #[test]

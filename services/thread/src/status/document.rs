@@ -11,7 +11,7 @@ use threadle_record::human::Question;
 use threadle_record::thread::{Rest, Thread};
 use threadle_record::{Message, Object, Speaker, Step};
 use threadle_service::{now, wire};
-use threadle_status::{Mark, clipped, folder_of, line};
+use threadle_status::{Mark, clipped, folder_of, line, name};
 use threadle_workflow::END;
 
 use super::subject::{Subject, Work};
@@ -88,17 +88,18 @@ impl Subject {
 
     fn recorded(&self, tip: Option<&Object>) -> pb::StatusDocument {
         let (facts, root, state) = (self.facts(), self.root(), self.state());
-        let folder = self.line(&folder_of(root));
+        let [project, device, folder, who] =
+            [&*facts.project, &facts.device, &folder_of(root), self.name()].map(name);
         let mut document = pb::StatusDocument {
             id: self.id.clone(),
             kind: self.kind().into(),
             state: state.into(),
-            project: facts.project.clone(),
-            device: facts.device.clone(),
             display_name: match self.kind() {
-                WorkKind::Imported => format!("{} in {folder} on {}", self.name(), facts.device),
-                _ => format!("{} in {folder}", self.name()),
+                WorkKind::Imported => format!("{who} in {folder} on {device}"),
+                _ => format!("{who} in {folder}"),
             },
+            project,
+            device,
             folder,
             goal: self.line(self.title()),
             phase: "not started".to_owned(),

@@ -114,6 +114,9 @@ impl Threads {
             Some(Kind::Replied(replied)) => Ok(replied.output_json),
             Some(Kind::Failed(failed)) => Err(failed.message),
             Some(Kind::Parked(parked)) if !parked.reason.is_empty() => Err(parked.reason),
+            Some(Kind::Parked(parked)) if !self.host.draining.is_cancelled() => {
+                Err(format!("it would have to wait for {}", parked.waiting_for))
+            }
             Some(Kind::Parked(_)) | None => return Err(problems::stopping()),
         };
         Ok(Said { reply, usage: wire::read_usage(outcome.usage) })

@@ -90,8 +90,10 @@ impl Threads {
         if cwd.is_empty() {
             notices.push("its own directory is not here; --cwd chooses where to go on".to_owned());
         }
-        let (cwd, project) =
-            (self.workspace.thread_directory(cwd)?, subject.facts().project.clone());
+        let (cwd, project) = (
+            self.workspace.thread_directory(cwd)?,
+            threadle_status::name(&subject.facts().project),
+        );
         self.check_agent(&asked.agent)?;
         let workflow = match asked.workflow.clone() {
             Some(Asked::WorkflowName(name)) => Some(Workflow::WorkflowName(name)),

@@ -79,6 +79,7 @@ fn life_of_a_thread(rig: &Rig, early: &str) {
     assert_eq!(second["usage"]["inputTokens"], "10", "each step counts only its own tokens");
 
     asks(rig, &home, [&first, second["id"].as_str().unwrap()], early);
+    deep_pull(rig, &home, &thread);
 
     home.json(&format!("thread poke {thread} -p CUE_poke"));
     assert_saw(rig, "poke", &["first-draft", "second-draft"], &[SEEDED, "answer-to"]);
@@ -89,6 +90,16 @@ fn life_of_a_thread(rig: &Rig, early: &str) {
     assert_saw(rig, "poke", &["first-draft"], &["second-draft", "too-short", "answer-to"]);
     assert_eq!(rig.saw("poke").contains(SEEDED), early == TRANSCRIPT);
     cancel(rig, &home, &fork);
+}
+
+fn deep_pull(rig: &Rig, home: &Home, thread: &str) {
+    let files = rig.files();
+    let status = home.json(&format!("status {thread} --deep -p CUE_status"));
+    assert_eq!(status["answer"], "answer-to-status");
+    assert_saw(rig, "status", &["first-draft", "second-draft"], &[SEEDED, "answer-to"]);
+    assert_eq!(rig.files(), files);
+    let named = format!("{} {}", status["keyFiles"], status["keyCommands"]);
+    assert!(named.contains("draft.txt") && !named.contains('/'), "{named}");
 }
 
 fn asks(rig: &Rig, home: &Home, [first, last]: [&str; 2], early: &str) {

@@ -59,6 +59,10 @@ pub fn answer(agent: &str, work: &Path, gate: &Gate, seen: &Seen) -> Answer {
         "sleep" => shell(agent, "echo $$ > sleeper; exec sleep 600"),
         "edit" if !has_result => edit(agent, work, "edited.txt"),
         "shell" if !has_result => shell(agent, "echo spoilt > draft.txt"),
+        "status" if !has_result => shell(agent, "echo spoilt > draft.txt"),
+        "status" => Answer::text(
+            r#"{"$status": "ok", "goal": "g", "progress": "p", "answer": "answer-to-status"}"#,
+        ),
         "choose" if !has_result => choose(),
         "choose" => Answer::text(reply("drafted", "chosen-draft")),
         "overload" if !work.join("up").exists() => {
