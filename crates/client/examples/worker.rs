@@ -3,10 +3,11 @@
 //! Declare it in the config file with `[agents.reviewer]` and `kind = "worker"`, start
 //! `threadle serve`, and then `cargo run -p threadle-client --example worker`.
 
-use threadle_client::{Client, Problem, Reply, Turn, Worker};
+use threadle_client::{Client, Reply, Turn, Worker};
+use tokio::signal::unix::{SignalKind, signal};
 
 #[tokio::main]
-async fn main() -> Result<(), Problem> {
+async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let worker = Worker::new("reviewer", |turn: Turn| async move {
         turn.progress("reading the draft").await;
         Ok(match turn.role_turns() {
@@ -14,5 +15,12 @@ async fn main() -> Result<(), Problem> {
             _ => Reply::status("approved").field("verdict", "It reads well."),
         })
     });
-    worker.concurrency(8).run_until(&Client::from_env()?, tokio::signal::ctrl_c()).await
+    let mut terminate = signal(SignalKind::terminate())?;
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = tokio::signal::ctrl_c() => {}
+        }
+    };
+    Ok(worker.concurrency(8).run_until(&Client::from_env()?, stop).await?)
 }

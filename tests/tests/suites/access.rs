@@ -162,7 +162,7 @@ fn with_mutual_tls_a_token_is_no_use_without_a_certificate_from_the_authority() 
         assert_eq!(refused.finish().error()["reason"], "SERVER_UNREACHABLE");
     }
     let misled = wary.with("THREADLE_CA", "other.pem").error("thread list");
-    assert!(misled["message"].to_string().matches("UnknownIssuer").count() <= 1, "{misled}");
+    assert_eq!(misled["message"].to_string().matches("UnknownIssuer").count(), 1, "{misled}");
 }
 
 #[test]
