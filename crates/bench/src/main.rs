@@ -15,6 +15,7 @@ mod report;
 mod review_loop;
 mod scale;
 mod status;
+mod step_cost;
 mod syncs;
 
 use std::path::PathBuf;
@@ -106,6 +107,11 @@ const MEASURES: &[Measure] = &[
     Measure { name: "status", peers: RUST, take: |bench| Box::pin(status::listing(bench)) },
     Measure { name: "supervisor", peers: RUST, take: |bench| Box::pin(status::supervisor(bench)) },
     Measure { name: "import", peers: RUST, take: |bench| Box::pin(import::long_log(bench)) },
+    Measure {
+        name: "step-cost",
+        peers: &["threadle-postgres-apart"],
+        take: |bench| Box::pin(step_cost::step_cost(bench)),
+    },
     Measure { name: "syncs", peers: RUST, take: |bench| Box::pin(syncs::syncs(bench)) },
 ];
 

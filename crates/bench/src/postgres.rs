@@ -20,7 +20,10 @@ pub struct Postgres {
     /// The `[store]` section of a config.
     pub config: String,
     server: Child,
-    _folder: TempDir,
+    programs: PathBuf,
+    /// The options with which PostgreSQL's own clients reach it.
+    login: String,
+    folder: TempDir,
 }
 
 impl Postgres {
@@ -41,14 +44,27 @@ impl Postgres {
         let place = format!("-h 127.0.0.1 -p {port}");
         let server =
             run(&format!("postgres -D postgres {place} --unix_socket_directories=")).spawn()?;
-        let mut is_ready = run(&format!("pg_isready {place} -U bench -d postgres"));
+        let login = format!("{place} -U bench -d postgres");
+        let mut is_ready = run(&format!("pg_isready {login}"));
         let config = format!("[store]\nurl = 'postgres://bench@127.0.0.1:{port}/postgres'\n");
-        let mut postgres = Self { config, server, _folder: folder };
+        let mut postgres = Self { config, server, programs, login, folder };
         while !is_ready.status()?.success() {
             ensure!(postgres.server.try_wait()?.is_none(), "PostgreSQL did not start");
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
         Ok(postgres)
+    }
+
+    pub fn id(&self) -> u32 {
+        self.server.id()
+    }
+
+    /// The answer to a query that gives one number.
+    pub fn number(&self, query: &str) -> anyhow::Result<f64> {
+        let line = format!("psql {} -XqAt -c", self.login);
+        let mut psql = command(&self.programs, self.folder.path(), &line);
+        let answer = psql.arg(query).stdout(Stdio::piped()).output()?.stdout;
+        Ok(String::from_utf8(answer)?.trim().parse()?)
     }
 }
 

@@ -24,7 +24,7 @@ pub struct Engine {
     pub client: Client,
     launched_at: Instant,
     /// It stops after the services, since fields are dropped in order.
-    database: Option<Postgres>,
+    pub database: Option<Postgres>,
 }
 
 impl Engine {
@@ -48,7 +48,9 @@ impl Engine {
         let config = CONFIG.to_owned() + database.as_ref().map_or("", |it| &it.config);
         let launched_at = Instant::now();
         let mut deployment = match bench.peer {
-            "threadle-apart" => Deployment::apart(bench.programs, &config).await?,
+            "threadle-apart" | "threadle-postgres-apart" => {
+                Deployment::apart(bench.programs, &config).await?
+            }
             _ => Deployment::together(bench.programs, &config).await?,
         };
         deployment.keep(deployment.command(program).arg(argument).env("NODE_ENV", "production"))?;
