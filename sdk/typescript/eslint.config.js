@@ -8,6 +8,7 @@ export default defineConfig(
   globalIgnores(["**/dist/", "**/generated/", "**/.venv/", "target/"]),
   js.configs.recommended,
   { languageOptions: { globals: globals.node } },
+  { files: ["services/console/assets/*.js"], languageOptions: { globals: globals.browser } },
   {
     files: ["**/*.ts"],
     extends: [typescript.configs.recommendedTypeChecked],

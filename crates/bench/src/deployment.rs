@@ -22,14 +22,18 @@ pub struct Deployment {
     /// Where clients connect, and where workers do.
     pub address: String,
     pub gateway: String,
+    /// The console's `HOST:PORT`. Only `threadle serve` has one.
+    pub console: String,
 }
 
 impl Deployment {
     /// `threadle serve`.
     pub async fn together(programs: &Programs, config: &str) -> anyhow::Result<Self> {
         let mut deployment = Self::new(config)?;
-        deployment.address =
-            deployment.serve(Command::new(programs.binary("threadle")).arg("serve")).await?;
+        deployment.console = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
+        let mut command = Command::new(programs.binary("threadle"));
+        command.arg("serve").env("THREADLE_HTTP", &deployment.console);
+        deployment.address = deployment.serve(&mut command).await?;
         deployment.gateway = deployment.address.clone();
         Ok(deployment)
     }
@@ -56,6 +60,7 @@ impl Deployment {
             folder,
             address: String::new(),
             gateway: String::new(),
+            console: String::new(),
         })
     }
 

@@ -6,6 +6,7 @@ mod bus;
 mod chat;
 mod coding_agent;
 mod compare;
+mod console;
 mod deployment;
 mod import;
 mod plans;
@@ -112,6 +113,7 @@ const MEASURES: &[Measure] = &[
         peers: &["threadle-postgres-apart"],
         take: |bench| Box::pin(step_cost::step_cost(bench)),
     },
+    Measure { name: "console", peers: RUST, take: |bench| Box::pin(console::pages(bench)) },
     Measure { name: "syncs", peers: RUST, take: |bench| Box::pin(syncs::syncs(bench)) },
 ];
 

@@ -13,7 +13,21 @@ macro_rules! assets {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../assets/", $name)))),*] };
 }
 
-const ASSETS: &[(&str, &str)] = assets!["base.css", "logo.svg"];
+const ASSETS: &[(&str, &str)] = assets![
+    "base.css",
+    "conversation.css",
+    "graph.css",
+    "layout.css",
+    "composer.js",
+    "dom.js",
+    "draft.js",
+    "forms.js",
+    "live.js",
+    "main.js",
+    "morph.js",
+    "server.js",
+    "logo.svg",
+];
 
 pub fn routes() -> Router<Console> {
     Router::new().route("/assets/{name}", get(asset))

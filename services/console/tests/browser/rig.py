@@ -9,6 +9,19 @@ from harness import BINARY, PATIENCE, Program
 
 CONSOLE = Path(BINARY).with_name("threadle-console")
 READER = "a-token-that-only-reads"
+# A page shows its controls a moment before its scripts have run, which marks the current section.
+READY = "body:has(nav [aria-current])"
+
+
+def button(within, name):
+    found = within.get_by_role("button", name=name, exact=True)
+    return found.and_(found.page.locator(f"{READY} button"))
+
+
+def say(page, text):
+    """Types into the composer, and presses Enter."""
+    page.locator(f"{READY} #composer textarea").fill(text)
+    page.keyboard.press("Enter")
 
 
 @dataclass

@@ -6,7 +6,8 @@ import subprocess
 
 from rig import READER
 
-from harness import BINARY, PATIENCE
+from harness import BINARY, PATIENCE, REVIEW
+from threadle import Client
 
 HTML = {"Accept": "text/html"}
 
@@ -25,6 +26,27 @@ def test_a_page_needs_a_token_that_the_services_accept(console):
         assert "default-src 'none'" in page.headers["content-security-policy"]
         assert "unsafe" not in page.headers["content-security-policy"]
     assert reason(console.http(READER).get("/nothing")) == (404, "PATH_NOT_FOUND")
+
+
+def test_a_token_that_only_reads_changes_nothing(console, client):
+    thread = client.start(REVIEW, "Explain leases")
+    reader = console.http(READER)
+    assert "Explain leases" in reader.get(f"/threads/{thread.id}").text
+    assert reason(reader.post(f"/threads/{thread.id}/cancel")) == (403, "SCOPE_MISSING")
+    assert client.get(thread.id).state == "idle"
+    assert console.http(console.token).post(f"/threads/{thread.id}/cancel").status_code == 204
+    assert reason(reader.get("/threads/0000000000")) == (404, "THREAD_NOT_FOUND")
+
+
+def test_an_open_page_does_not_hold_up_a_stop(start):
+    console = start('[server]\ngrace = "1h"')
+    with Client() as client:
+        thread = client.start(REVIEW, "Explain leases")
+    with console.http(console.token).stream("GET", f"/threads/{thread.id}/events") as events:
+        lines = events.iter_lines()
+        assert next(lines) == 'data: {"type":"changed"}'
+        console.process.terminate()
+        assert console.process.wait(PATIENCE) == 0
 
 
 def test_the_link_sets_a_cookie_once(console):
