@@ -99,7 +99,7 @@ fn latest(values: impl DoubleEndedIterator<Item = Value>, mut left: usize) -> St
     fitting.collect::<Vec<_>>().into_iter().rev().collect()
 }
 
-/// One line with the document's id and those of the fields that are not empty.
+/// One line with the document's id and those of the fields that are not empty, if there are any.
 fn row(document: &pb::StatusDocument, fields: Value) -> String {
     let mut row = json!({ "id": format!("{:.ID_CHARS$}", document.id) });
     for (name, value) in fields.as_object().into_iter().flatten() {
@@ -107,7 +107,7 @@ fn row(document: &pb::StatusDocument, fields: Value) -> String {
             row[name] = value.clone();
         }
     }
-    format!("{row}\n")
+    if row.as_object().is_some_and(|it| it.len() > 1) { format!("{row}\n") } else { String::new() }
 }
 
 /// The document's lines in the sections of documents, events and risks.

@@ -42,7 +42,7 @@ fn failed(subject: &Subject, cause: &str) -> Problem {
 
 impl Threads {
     /// Has a model report on the transcript: on what is new if `level` is light, on the task and
-    /// the latest work for a refresh, and on four times as much if it stands in for a deep pull.
+    /// the latest work for a refresh, and on much more of it if it stands in for a deep pull.
     pub(super) async fn read_up(
         &self,
         subject: &Subject,
@@ -59,7 +59,12 @@ impl Threads {
                 &self.transcript(subject, digest.read.tip, bytes / 4).await?,
             )
         } else {
-            let bytes = if level == Source::Deep { 4 * bytes } else { bytes };
+            let bytes = match (level, subject.thread()) {
+                (Source::Deep, _) => 4 * bytes,
+                // Each step sums up its turn, so the last few say as much as a chat's many messages.
+                (_, Some(_)) => bytes / 3,
+                (_, None) => bytes,
+            };
             let task = self.task_of(subject, bytes / 5).await?;
             let transcript = self.transcript(subject, 0, bytes - task.len()).await?;
             Asking::refresh(&digest.report, &task, &transcript, question)
