@@ -44,6 +44,8 @@ impl Postgres {
         let mut command = self.program("postgres");
         command.args(["-D", "data", "-h", "127.0.0.1", "-k", "", "-p"]);
         command.arg(self.address.port().to_string());
+        // On a machine with many cores, many tests share one.
+        command.args(["-c", "max_connections=500"]);
         let process = self.process.insert(Process::spawn(&mut command));
         process.wait_for_output("ready to accept connections");
     }

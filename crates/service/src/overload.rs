@@ -31,6 +31,8 @@ const NEVER_REFUSED: &[&str] = &[
     "/threadle.v1.PlanService/CancelPlan",
     "/threadle.v1.SessionService/CancelTurn",
     "/threadle.v1.SessionService/AnswerQuestion",
+    // One runs at a time, and keeps nothing of a request that may be gigabytes long.
+    "/threadle.v1.StepService/RestoreStore",
 ];
 
 /// How much of something is in use, against the limit that a key of `[limits]` sets.

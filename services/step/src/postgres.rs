@@ -48,7 +48,7 @@ pub struct Postgres {
 impl Postgres {
     /// A server opens a database that is down, and is not ready until that is up.
     pub async fn open(host: &Host, config: &threadle_config::Postgres) -> Result<Self> {
-        let server = Arc::new(Server::new(config)?);
+        let server = Arc::new(Server::new(config, host.mode)?);
         let (pool, herald) = (Pool::new(&server, READERS), Arc::new(Herald::new()));
         let watcher = match Watcher::connect(&pool).await {
             Err(error @ StoreError::Unreachable(_)) if host.mode == Mode::Server => {

@@ -41,7 +41,7 @@ impl Command {
         match self {
             Self::Verify => return verify(context).await,
             Self::Gc { no_shrink } => collect(context, !no_shrink).await?,
-            Self::Backup { file } => backup::save(context, &file).await?,
+            Self::Backup { file } => return backup::save(context, &file).await,
             Self::Restore { file, check } => backup::restore(context, &file, check).await?,
         }
         Ok(Exit::Done)

@@ -94,7 +94,7 @@ impl Gateway {
             }
         }
         for id in closed.into_iter().rev() {
-            let stored = self.load_chat(id).await?;
+            let Some(stored) = self.unless_deleted(id).await? else { continue };
             self.cancel_current(&stored).await?;
             let sessions =
                 vec![pb::AgentSession { agent: stored.chat.agent, session_id: id.to_string() }];
@@ -107,10 +107,16 @@ impl Gateway {
         self.load_chat(id).await
     }
 
+    /// A fork can be deleted while its parent closes.
+    async fn unless_deleted(&self, id: SessionId) -> Result<Option<Stored>, Problem> {
+        self.ledger.get(&Chat::ref_name(id)).await?.as_ref().map(Stored::read).transpose()
+    }
+
     /// Whether its cleanup is still to do.
     async fn mark_closed(&self, id: SessionId) -> Result<bool, Problem> {
         loop {
-            let (mut stored, mut commit) = (self.load_chat(id).await?, Commit::default());
+            let Some(mut stored) = self.unless_deleted(id).await? else { return Ok(false) };
+            let mut commit = Commit::default();
             if stored.chat.state == State::Closed {
                 return Ok(self.ledger.get(&closing_name(id)).await?.is_some());
             }

@@ -8,32 +8,37 @@ BEGIN
     RETURN EXISTS (SELECT FROM leases WHERE owner = name AND until > now());
 END $$;
 
--- Replicas renew every second. If none has, the database or all of them were away.
+-- Servers renew every second. If none has, the database or all of them were away.
 CREATE FUNCTION is_outage(last_beat timestamptz) RETURNS boolean LANGUAGE sql STABLE
 RETURN last_beat < now() - interval '2.5 seconds';
 
--- Nobody could renew a lease during an outage, so those that ran out in it get time to.
+-- Nobody could renew a lease during an outage, so those that ran out in it get time to. Commands
+-- never call it: they come and go, and would keep a dead owner alive from each to the next.
 CREATE FUNCTION beat() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     last_beat timestamptz;
 BEGIN
     SET LOCAL synchronous_commit = off;
-    -- This lock also keeps the writers of leases from deadlocking.
     SELECT beat INTO last_beat FROM store FOR UPDATE;
     UPDATE store SET beat = clock_timestamp();
     IF is_outage(last_beat) THEN
         UPDATE leases SET until = greatest(until, clock_timestamp() + interval '5 seconds')
-        WHERE is_served AND until > last_beat;
+        WHERE until > last_beat;
     END IF;
 END $$;
 
 -- Has the owners' leases at one replica end that many seconds from now.
-CREATE FUNCTION lease(replica_id bigint, served boolean, owners bytea[], seconds integer[])
+CREATE FUNCTION lease(replica_id bigint, is_server boolean, owners bytea[], seconds integer[])
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM beat();
+    SET LOCAL synchronous_commit = off;
+    -- This lock keeps the writers of leases from deadlocking.
+    PERFORM FROM store FOR UPDATE;
+    IF is_server THEN
+        PERFORM beat();
+    END IF;
     INSERT INTO leases
-    SELECT name, replica_id, clock_timestamp() + make_interval(secs => term), served
+    SELECT name, replica_id, clock_timestamp() + make_interval(secs => term)
     FROM unnest(owners, seconds) AS given (name, term)
     ON CONFLICT (owner, replica) DO UPDATE SET until = excluded.until;
     -- A watcher that has looked within the last minute has seen all that this deletes.

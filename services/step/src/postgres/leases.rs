@@ -104,8 +104,8 @@ impl Leases {
     }
 
     async fn lease(&self, owners: &[String], terms: &[i32]) -> Result<()> {
-        let (is_served, owners) = (self.mode == Mode::Server, bytes(owners));
-        let values = [&self.replica as _, &is_served as _, &owners as _, &terms as _];
+        let (is_server, owners) = (self.mode == Mode::Server, bytes(owners));
+        let values = [&self.replica as _, &is_server as _, &owners as _, &terms as _];
         let sql = "SELECT lease($1, $2, $3, $4)";
         self.pool.query_within(RENEWAL_PATIENCE, sql, &values).await.map(drop)
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use deadpool_postgres::{ClientWrapper, Manager, Object, PoolError};
+use threadle_service::Mode;
 use threadle_sqlite::OpenError;
 use tokio::time::timeout;
 use tokio_postgres::Row;
@@ -99,29 +100,29 @@ impl Pool {
                         SET tcp_user_timeout = 0; SET statement_timeout = 0;
                         SET idle_in_transaction_session_timeout = '1h';
                         SET idle_session_timeout = '1h'";
-        timeout(PATIENCE, client.batch_execute(settings)).await.map_err(|_| silent())??;
+        within(PATIENCE, client.batch_execute(settings)).await?;
         Ok(client)
     }
 
     async fn get(&self) -> Result<Object> {
         let place = &self.server.place;
         let get = async {
-            let client = self.connections.get().await?;
-            if client.statement_cache.size() > 0 {
-                return Ok(client);
+            let client = within(PATIENCE, self.connections.get()).await?;
+            if client.statement_cache.size() == 0
+                && let Err(error) = within(PATIENCE, self.set_up(&client)).await
+            {
+                drop(Object::take(client));
+                return Err(error);
             }
-            self.set_up(&client).await?;
             Ok(client)
         };
-        timeout(PATIENCE, get).await.unwrap_or_else(|_| Err(silent())).map_err(
-            |error| match error {
-                StoreError::Unreachable(cause) => {
-                    StoreError::Unreachable(format!("cannot reach PostgreSQL at {place}: {cause}"))
-                }
-                error @ (StoreError::Open(_) | StoreError::Full) => error,
-                cause => StoreError::Refused(format!("cannot use PostgreSQL at {place}: {cause}")),
-            },
-        )
+        get.await.map_err(|error| match error {
+            StoreError::Unreachable(cause) => {
+                StoreError::Unreachable(format!("cannot reach PostgreSQL at {place}: {cause}"))
+            }
+            error @ (StoreError::Open(_) | StoreError::Full) => error,
+            cause => StoreError::Refused(format!("cannot use PostgreSQL at {place}: {cause}")),
+        })
     }
 
     /// It can be repeated, and only its end leaves a statement in the connection's cache.
@@ -147,7 +148,9 @@ impl Pool {
             return Err(OpenError::Newer { path, found, known: FORMAT }.into());
         }
         // After an outage, leases are extended before anything on this connection looks at them.
-        client.batch_execute("SELECT beat()").await?;
+        if self.server.mode == Mode::Server {
+            client.batch_execute("SELECT beat()").await?;
+        }
         client.prepare_cached("").await?;
         Ok(())
     }
@@ -160,15 +163,19 @@ pub async fn query(
     values: Values<'_>,
 ) -> Result<Vec<Row>> {
     let rows = async { client.query(&client.prepare_cached(sql).await?, values).await };
-    Ok(timeout(patience, rows).await.map_err(|_| silent())??)
+    within(patience, rows).await
 }
 
 pub fn only(mut rows: Vec<Row>) -> Result<Row> {
     rows.pop().ok_or_else(|| StoreError::Damaged("a query that must give a row gave none".into()))
 }
 
-fn silent() -> StoreError {
-    StoreError::Unreachable("the database does not answer".into())
+async fn within<T, E: Into<StoreError>>(
+    patience: Duration,
+    work: impl Future<Output = std::result::Result<T, E>>,
+) -> Result<T> {
+    let silent = |_| StoreError::Unreachable("the database does not answer".into());
+    timeout(patience, work).await.map_err(silent)?.map_err(Into::into)
 }
 
 /// The library's errors leave their causes out of their text.

@@ -5,7 +5,7 @@ CREATE SCHEMA threadle;
 
 CREATE TABLE store (
     format integer NOT NULL,
-    -- When any replica last renewed its leases.
+    -- When any server last renewed its leases.
     beat timestamptz NOT NULL,
     -- When `changes` was last trimmed, and the snapshot that was taken then.
     trimmed_at timestamptz NOT NULL,
@@ -72,8 +72,6 @@ CREATE TABLE leases (
     owner bytea NOT NULL,
     replica bigint NOT NULL,
     until timestamptz NOT NULL,
-    -- The replica is a server, which is expected back after an outage.
-    is_served boolean NOT NULL,
     PRIMARY KEY (owner, replica)
 );
 

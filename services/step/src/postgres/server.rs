@@ -12,6 +12,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 use threadle_config::{Postgres, PostgresUrl};
+use threadle_service::Mode;
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -27,10 +28,12 @@ pub struct Server {
     pub tls: MakeRustlsConnect,
     /// The hosts and the database, for messages.
     pub place: String,
+    /// Ours, which decides whether our connections end an outage.
+    pub mode: Mode,
 }
 
 impl Server {
-    pub fn new(settings: &Postgres) -> Result<Self> {
+    pub fn new(settings: &Postgres, mode: Mode) -> Result<Self> {
         let url = match &settings.url {
             PostgresUrl::Given(url) => url.clone(),
             PostgresUrl::Variable(name) => Postgres::clean_url(&variable(name, "url_env")?)
@@ -55,7 +58,7 @@ impl Server {
         let tls = ClientConfig::builder_with_provider(provider);
         let tls = tls.with_safe_default_protocol_versions().map_err(refused)?;
         let tls = MakeRustlsConnect::new(tls.with_root_certificates(roots).with_no_client_auth());
-        Ok(Self { place: place(&config), config, tls })
+        Ok(Self { place: place(&config), config, tls, mode })
     }
 }
 

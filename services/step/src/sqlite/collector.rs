@@ -34,7 +34,7 @@ const SHRINK_BY: u64 = 10;
 struct Session {
     shared: Arc<Shared>,
     state: Arc<Mutex<(Connection, Progress)>>,
-    _lock: File,
+    lock: File,
 }
 
 /// The last rows that were looked at, and the links in them that have not been handed on.
@@ -53,7 +53,7 @@ pub fn open(shared: Arc<Shared>) -> Result<Box<dyn Collector>> {
     })?;
     let state =
         Arc::new(Mutex::new((threadle_sqlite::connect(&shared.path)?, Progress::default())));
-    Ok(Box::new(Session { shared, state, _lock: lock }))
+    Ok(Box::new(Session { shared, state, lock }))
 }
 
 impl Session {
@@ -81,6 +81,13 @@ impl Session {
             Ok(value)
         })
         .await
+    }
+}
+
+impl Drop for Session {
+    /// Closing the file is not enough while a child that is being started has a copy of it.
+    fn drop(&mut self) {
+        let _ = self.lock.unlock();
     }
 }
 

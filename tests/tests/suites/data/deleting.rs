@@ -50,8 +50,8 @@ fn a_collection_makes_the_file_smaller_while_a_server_uses_it() {
     };
     assert!(size() > 2 << 20);
     remote.json(&format!("thread delete {}", large["id"].as_str().unwrap()));
-    home.json("store gc");
-    assert!(size() < 1 << 20, "{}", size());
+    // A collection leaves the log alone if the server happens to be reading it.
+    wait_until("a smaller store", || home.json("store gc").is_object() && size() < 1 << 20);
     assert_eq!(step_ids(&remote, &kept[0]).len(), 4);
 }
 

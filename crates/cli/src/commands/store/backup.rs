@@ -13,11 +13,19 @@ use tokio::sync::oneshot;
 use tokio_util::io::ReaderStream;
 
 use crate::context::Context;
+use crate::exit::Exit;
+use crate::interrupt;
 use crate::output::{Spinner, text};
 
 const PIECE_BYTES: usize = 256 << 10;
 
-pub async fn save(context: &Context, path: &Path) -> anyhow::Result<()> {
+/// An interrupt takes the unfinished file away.
+pub async fn save(context: &Context, path: &Path) -> anyhow::Result<Exit> {
+    let saved = interrupt::listen()?.run_until_cancelled_owned(write(context, path)).await;
+    saved.map_or(Ok(Exit::Interrupted), |saved| saved.map(|()| Exit::Done))
+}
+
+async fn write(context: &Context, path: &Path) -> anyhow::Result<()> {
     let unwritable = || format!("cannot write {}", path.display());
     check_replaceable(path)?;
     let absolute = std::path::absolute(path).with_context(unwritable)?;

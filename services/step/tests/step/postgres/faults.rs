@@ -62,10 +62,8 @@ async fn a_commit_whose_answer_is_lost_holds_no_lock_and_is_applied_once_and_ann
         pb::CommitRequest { request_id: 2, ..mail.clone() },
     ];
     for (request, inbox) in requests.into_iter().zip([1, 3]) {
-        // Both writers take a turn, so that a connection is ready whichever is next.
-        for _ in 0..2 {
-            commit_in_the_end(&*store, &pb::CommitRequest::default()).await;
-        }
+        // So that the next commit finds its connection ready.
+        commit_in_the_end(&*store, &pb::CommitRequest::default()).await;
         let mut heard = store.feed().mail();
         relay.lose_replies();
         let losing = async {
@@ -125,6 +123,10 @@ async fn leases_outlive_an_outage_and_end_with_a_dead_replica_or_a_finished_comm
     server.sql(&format!(
         "UPDATE store SET beat = beat {back}; UPDATE leases SET until = until {back}"
     ));
+    // A command is no sign that servers are back.
+    let command = open(&server.url(), Mode::Command).await.unwrap();
+    let _alive = command.attend("passing".into()).await.unwrap();
+    assert!(!get(&*command, "a").await.held);
     let before = server.sql("SELECT now()");
     let second = server.open().await;
     ready = second.readiness().unwrap();
