@@ -4,6 +4,7 @@
 //! a lost connection fails its calls as unavailable, and a repeated commit is applied once.
 
 mod batch;
+mod claim;
 mod collector;
 mod leases;
 mod pool;
@@ -19,7 +20,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use threadle_proto::pb;
 use threadle_record::{IdPrefix, Object, ObjectId};
-use threadle_service::{Host, Mode, now};
+use threadle_service::{Host, Mode};
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
@@ -32,7 +33,7 @@ use crate::StoreError;
 use crate::feed::Feed;
 use crate::prepared::Prepared;
 use crate::store::{
-    Backlog, Chain, Claimed, Collector, Detail, Next, Pages, Presence, Result, Store, clamped,
+    Backlog, Chain, Claimed, Collector, Detail, Next, Pages, Presence, Result, Store,
 };
 
 const READERS: usize = 8;
@@ -67,6 +68,16 @@ impl Postgres {
         let writer = Writer::start(&tasks, &server, &herald);
         Ok(Self { pool, writer, leases, herald, _tasks: tasks.stopped.drop_guard() })
     }
+
+    /// Runs in a task of its own. The caller may be a stream whose client has stopped reading, and
+    /// an answer that nobody takes would hold up all those behind it on the connection.
+    async fn detached<T: Send + 'static, Work: Future<Output = Result<T>> + Send + 'static>(
+        &self,
+        work: impl FnOnce(Pool) -> Work,
+    ) -> Result<T> {
+        let task = tokio::spawn(work(self.pool.clone()));
+        task.await.map_err(|_| StoreError::Closed)?
+    }
 }
 
 #[async_trait]
@@ -77,7 +88,7 @@ impl Store for Postgres {
     }
 
     async fn record(&self, id: ObjectId) -> Result<Option<Vec<u8>>> {
-        reads::record(&self.pool, id).await
+        self.detached(|pool| async move { reads::record(&pool, id).await }).await
     }
 
     async fn chain(
@@ -94,19 +105,19 @@ impl Store for Postgres {
     }
 
     async fn find(&self, prefix: IdPrefix, only_steps: bool) -> Result<Vec<ObjectId>> {
-        reads::find(&self.pool, &prefix, only_steps).await
+        self.detached(|pool| async move { reads::find(&pool, &prefix, only_steps).await }).await
     }
 
     async fn get_ref(&self, name: String) -> Result<Option<pb::Ref>> {
-        Ok(reads::refs(&self.pool, "refs WHERE name = $1", &[&name.as_bytes()]).await?.pop())
+        self.detached(|pool| async move { reads::get(&pool, &name).await }).await
     }
 
     async fn list_refs(&self, request: pb::ListRefsRequest) -> Result<Vec<pb::Ref>> {
-        reads::list(&self.pool, &request).await
+        self.detached(|pool| async move { reads::list(&pool, &request).await }).await
     }
 
     async fn read_log(&self, name: String, log: pb::Log, after: u64) -> Result<Vec<pb::LogEntry>> {
-        reads::log(&self.pool, &name, log, after).await
+        self.detached(|pool| async move { reads::log(&pool, &name, log, after).await }).await
     }
 
     async fn tail(
@@ -115,40 +126,19 @@ impl Store for Postgres {
         event: u64,
         draft: u64,
     ) -> Result<Option<pb::WatchLogResponse>> {
-        reads::tail(&self.pool, &name, event, draft).await
+        self.detached(|pool| async move { reads::tail(&pool, &name, event, draft).await }).await
     }
 
     async fn attend(&self, owner: String) -> Result<Presence> {
         self.leases.attend(owner).await
     }
 
-    /// The refs are read by a second statement. Were they the first one's result, a replica that
-    /// stopped reading it would keep them locked.
     async fn claim(&self, request: pb::ClaimRequest) -> Result<Claimed> {
-        let (owner, queues) = (request.owner.as_bytes(), row::bytes(&request.queues));
-        let sequence = clamped(request.sequence);
-        if request.recover {
-            self.pool.query("SELECT recover($1, $2, $3)", &[&owner, &queues, &sequence]).await?;
-            let held = "refs WHERE queue = ANY ($1) AND queue <> '' AND owner = $2";
-            let refs = reads::refs(&self.pool, held, &[&queues, &owner]).await?;
-            return Ok(Claimed { refs, next_due: Some(0) });
-        }
-        let sql = "SELECT taken, next_due - now_millis() FROM claim($1, $2, $3, $4)";
-        let limit = i32::try_from(request.limit).unwrap_or(i32::MAX);
-        let row = self.pool.one(sql, &[&owner, &queues, &limit, &sequence]).await?;
-        let (taken, wait): (Vec<i64>, Option<i64>) = (row.try_get(0)?, row.try_get(1)?);
-        let refs = if taken.is_empty() {
-            Vec::new()
-        } else {
-            let ours = "refs WHERE id = ANY ($1) AND owner = $2 ORDER BY due_at";
-            reads::refs(&self.pool, ours, &[&taken, &owner]).await?
-        };
-        // On our own clock, which need not agree with the database's.
-        Ok(Claimed { refs, next_due: wait.map(|wait| now().saturating_add_signed(wait)) })
+        self.detached(|pool| async move { claim::claim(&pool, &request).await }).await
     }
 
     async fn backlog(&self) -> Result<Vec<Backlog>> {
-        reads::backlog(&self.pool).await
+        self.detached(|pool| async move { reads::backlog(&pool).await }).await
     }
 
     async fn verify(&self) -> Result<pb::VerifyStoreResponse> {

@@ -1,15 +1,20 @@
 //! Connections, each of which has found the store in a format that we know, or has created it.
 //!
-//! No call waits for ever: a connection that is silent for too long is dropped.
+//! Calls share them and are pipelined, so a burst of reads costs few round trips. No call waits for
+//! ever: a connection that is silent for too long is dropped.
 
 use std::error::Error;
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use deadpool_postgres::{ClientWrapper, Manager, Object, PoolError};
+use deadpool_postgres::ClientWrapper;
+use parking_lot::Mutex;
 use threadle_service::Mode;
 use threadle_sqlite::OpenError;
+use tokio::sync::OnceCell;
 use tokio::time::timeout;
 use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
@@ -49,16 +54,21 @@ pub type Values<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 #[derive(Clone)]
 pub struct Pool {
-    connections: deadpool_postgres::Pool,
+    lines: Arc<Mutex<Vec<Arc<Line>>>>,
     server: Arc<Server>,
+}
+
+/// A connection that is made on first use. Each call that is using it holds a reference.
+#[derive(Default)]
+struct Line {
+    client: OnceCell<ClientWrapper>,
+    answers: AtomicU64,
 }
 
 impl Pool {
     pub fn new(server: &Arc<Server>, size: usize) -> Self {
-        let manager = Manager::new(server.config.clone(), server.tls.clone());
-        let connections = deadpool_postgres::Pool::builder(manager).max_size(size).build();
-        let connections = connections.expect("a pool without timeouts needs no runtime");
-        Self { connections, server: Arc::clone(server) }
+        let lines = std::iter::repeat_with(Arc::default).take(size).collect();
+        Self { lines: Arc::new(Mutex::new(lines)), server: Arc::clone(server) }
     }
 
     pub async fn query(&self, sql: &str, values: Values<'_>) -> Result<Vec<Row>> {
@@ -76,21 +86,64 @@ impl Pool {
         sql: &str,
         values: Values<'_>,
     ) -> Result<Vec<Row>> {
+        let line = self.least_busy();
+        let connecting = line.client.get_or_try_init(|| Box::pin(self.take()));
         // A database that has let us in before may do so again, so callers should keep trying.
-        let client =
-            self.get().await.map_err(|error| StoreError::Unreachable(error.to_string()))?;
-        let result = query(&client, patience, sql, values).await;
+        let client = within(connecting).await;
+        let client = client.map_err(|error| StoreError::Unreachable(error.to_string()))?;
+        let mut rows = pin!(ask(client, sql, values));
+        let result = loop {
+            let before = line.answers.load(Ordering::Relaxed);
+            match timeout(patience, &mut rows).await {
+                Ok(result) => break result,
+                // It is busy with the calls ahead of this one.
+                Err(_) if line.answers.load(Ordering::Relaxed) != before => {}
+                Err(_) => break Err(silent()),
+            }
+        };
         if matches!(result, Err(StoreError::Unreachable(_))) {
-            // Whatever befell this connection has probably befallen the idle ones too.
-            drop(Object::take(client));
-            self.connections.retain(|_, _| false);
+            self.hang_up(&line);
+        } else {
+            line.answers.fetch_add(1, Ordering::Relaxed);
         }
         result
     }
 
-    /// A connection that is closed when it is dropped.
+    fn least_busy(&self) -> Arc<Line> {
+        let mut lines = self.lines.lock();
+        let line = lines.iter_mut().min_by_key(|line| Arc::strong_count(line));
+        let line = line.expect("a pool has a line");
+        if line.client.get().is_some_and(|client| client.is_closed()) {
+            *line = Arc::default();
+        }
+        Arc::clone(line)
+    }
+
+    /// Whatever befell this connection has probably befallen the others that were made with it.
+    fn hang_up(&self, failed: &Arc<Line>) {
+        let mut lines = self.lines.lock();
+        if lines.iter().any(|line| Arc::ptr_eq(line, failed)) {
+            lines.fill_with(Arc::default);
+        }
+    }
+
+    /// A connection of the caller's own, which is closed when it is dropped.
     pub async fn take(&self) -> Result<ClientWrapper> {
-        self.get().await.map(Object::take)
+        let Server { config, tls, place, .. } = &*self.server;
+        let connect = async {
+            let (client, connection) = config.connect(tls.clone()).await?;
+            // Its error also reaches the calls that are waiting.
+            let task = tokio::spawn(async move { drop(connection.await) });
+            let client = ClientWrapper::new(client, task);
+            self.set_up(&client).await.map(|()| client)
+        };
+        within(connect).await.map_err(|error| match error {
+            StoreError::Unreachable(cause) => {
+                StoreError::Unreachable(format!("cannot reach PostgreSQL at {place}: {cause}"))
+            }
+            error @ (StoreError::Open(_) | StoreError::Full) => error,
+            cause => StoreError::Refused(format!("cannot use PostgreSQL at {place}: {cause}")),
+        })
     }
 
     /// The same, for work that reads whole tables, and may keep the database waiting.
@@ -100,32 +153,10 @@ impl Pool {
                         SET tcp_user_timeout = 0; SET statement_timeout = 0;
                         SET idle_in_transaction_session_timeout = '1h';
                         SET idle_session_timeout = '1h'";
-        within(PATIENCE, client.batch_execute(settings)).await?;
+        within(client.batch_execute(settings)).await?;
         Ok(client)
     }
 
-    async fn get(&self) -> Result<Object> {
-        let place = &self.server.place;
-        let get = async {
-            let client = within(PATIENCE, self.connections.get()).await?;
-            if client.statement_cache.size() == 0
-                && let Err(error) = within(PATIENCE, self.set_up(&client)).await
-            {
-                drop(Object::take(client));
-                return Err(error);
-            }
-            Ok(client)
-        };
-        get.await.map_err(|error| match error {
-            StoreError::Unreachable(cause) => {
-                StoreError::Unreachable(format!("cannot reach PostgreSQL at {place}: {cause}"))
-            }
-            error @ (StoreError::Open(_) | StoreError::Full) => error,
-            cause => StoreError::Refused(format!("cannot use PostgreSQL at {place}: {cause}")),
-        })
-    }
-
-    /// It can be repeated, and only its end leaves a statement in the connection's cache.
     async fn set_up(&self, client: &ClientWrapper) -> Result<()> {
         let has = |error: &tokio_postgres::Error, code| error.code() == Some(&code);
         let format = async || client.query_typed_one("SELECT format FROM store", &[]).await;
@@ -151,19 +182,16 @@ impl Pool {
         if self.server.mode == Mode::Server {
             client.batch_execute("SELECT beat()").await?;
         }
-        client.prepare_cached("").await?;
         Ok(())
     }
 }
 
-pub async fn query(
-    client: &ClientWrapper,
-    patience: Duration,
-    sql: &str,
-    values: Values<'_>,
-) -> Result<Vec<Row>> {
-    let rows = async { client.query(&client.prepare_cached(sql).await?, values).await };
-    within(patience, rows).await
+pub async fn query(client: &ClientWrapper, sql: &str, values: Values<'_>) -> Result<Vec<Row>> {
+    within(ask(client, sql, values)).await
+}
+
+async fn ask(client: &ClientWrapper, sql: &str, values: Values<'_>) -> Result<Vec<Row>> {
+    Ok(client.query(&client.prepare_cached(sql).await?, values).await?)
 }
 
 pub fn only(mut rows: Vec<Row>) -> Result<Row> {
@@ -171,11 +199,13 @@ pub fn only(mut rows: Vec<Row>) -> Result<Row> {
 }
 
 async fn within<T, E: Into<StoreError>>(
-    patience: Duration,
     work: impl Future<Output = std::result::Result<T, E>>,
 ) -> Result<T> {
-    let silent = |_| StoreError::Unreachable("the database does not answer".into());
-    timeout(patience, work).await.map_err(silent)?.map_err(Into::into)
+    timeout(PATIENCE, work).await.map_err(|_| silent())?.map_err(Into::into)
+}
+
+fn silent() -> StoreError {
+    StoreError::Unreachable("the database does not answer".into())
 }
 
 /// The library's errors leave their causes out of their text.
@@ -202,15 +232,6 @@ impl From<tokio_postgres::Error> for StoreError {
             }
             _ if is_lost || error.is_closed() => Self::Unreachable(text),
             _ => Self::Failed(Arc::new(io::Error::other(text))),
-        }
-    }
-}
-
-impl From<PoolError> for StoreError {
-    fn from(error: PoolError) -> Self {
-        match error {
-            PoolError::Backend(cause) => cause.into(),
-            other => Self::Unreachable(other.to_string()),
         }
     }
 }

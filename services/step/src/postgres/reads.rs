@@ -29,6 +29,10 @@ pub async fn find(pool: &Pool, prefix: &IdPrefix, only_steps: bool) -> Result<Ve
     ids.filter(|id| id.as_ref().map_or(true, |id| prefix.matches(id))).take(2).collect()
 }
 
+pub async fn get(pool: &Pool, name: &str) -> Result<Option<pb::Ref>> {
+    Ok(refs(pool, "refs WHERE name = $1", &[&name.as_bytes()]).await?.pop())
+}
+
 pub async fn list(pool: &Pool, request: &pb::ListRefsRequest) -> Result<Vec<pb::Ref>> {
     let (limit, labels) = (i64::from(page_size(request)), bytes(&request.labels));
     let Some((first, others)) = labels.split_first() else {

@@ -12,7 +12,7 @@ use deadpool_postgres::ClientWrapper;
 use threadle_proto::pb::Log;
 use threadle_record::canonical;
 
-use super::pool::{PATIENCE, Pool, only, query};
+use super::pool::{Pool, only, query};
 use crate::feed::{Change, Feed};
 use crate::prepared::Prepared;
 use crate::store::Result;
@@ -104,7 +104,7 @@ impl Watcher {
     pub async fn connect(pool: &Pool) -> Result<Self> {
         let (client, sql) =
             (pool.take().await?, "SELECT pg_current_snapshot()::text, now_millis()");
-        let row = only(query(&client, PATIENCE, sql, &[]).await?)?;
+        let row = only(query(&client, sql, &[]).await?)?;
         Ok(Self { client, snapshot: row.try_get(0)?, at: row.try_get(1)? })
     }
 
@@ -115,7 +115,7 @@ impl Watcher {
             let is_alert = Instant::now() < alert_until;
             tokio::time::sleep(if is_alert { ALERT_INTERVAL } else { IDLE_INTERVAL }).await;
             let origin = herald.origin();
-            let row = only(query(&self.client, PATIENCE, LOOK, &[&self.snapshot, &origin]).await?)?;
+            let row = only(query(&self.client, LOOK, &[&self.snapshot, &origin]).await?)?;
             let before = std::mem::replace(&mut self.at, row.try_get(1)?);
             self.snapshot = row.try_get(0)?;
             for news in row.try_get::<_, Option<Vec<&[u8]>>>(2)?.unwrap_or_default() {

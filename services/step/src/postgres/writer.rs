@@ -25,9 +25,9 @@ pub struct Writer(mpsc::Sender<Job>);
 impl Writer {
     pub fn start(host: &Host, server: &Arc<Server>, herald: &Arc<Herald>) -> Self {
         let (jobs, queue) = mpsc::channel(QUEUE);
-        let (queue, pool) = (Arc::new(Mutex::new(queue)), Pool::new(server, WRITERS));
+        let queue = Arc::new(Mutex::new(queue));
         for _ in 0..WRITERS {
-            host.spawn(write(Arc::clone(&queue), pool.clone(), Arc::clone(herald)));
+            host.spawn(write(Arc::clone(&queue), Pool::new(server, 1), Arc::clone(herald)));
         }
         Self(jobs)
     }

@@ -62,8 +62,10 @@ async fn a_commit_whose_answer_is_lost_holds_no_lock_and_is_applied_once_and_ann
         pb::CommitRequest { request_id: 2, ..mail.clone() },
     ];
     for (request, inbox) in requests.into_iter().zip([1, 3]) {
-        // So that the next commit finds its connection ready.
-        commit_in_the_end(&*store, &pb::CommitRequest::default()).await;
+        // The writers take turns, and the next commit must find its connection ready.
+        for _ in 0..4 {
+            commit_in_the_end(&*store, &pb::CommitRequest::default()).await;
+        }
         let mut heard = store.feed().mail();
         relay.lose_replies();
         let losing = async {
