@@ -11,13 +11,14 @@ pub mod mcp;
 mod pages;
 mod sign_in;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::Router;
-use axum::extract::DefaultBodyLimit;
+use axum::extract::{DefaultBodyLimit, Request};
 use axum::routing::get;
 pub use listener::{HttpOptions, Listener};
 use threadle_service::{Host, Transport};
+use tower::ServiceExt;
 
 /// What every handler shares.
 #[derive(Clone)]
@@ -46,7 +47,15 @@ fn routes(console: &Console) -> Router<Console> {
         .layer(DefaultBodyLimit::max(console.body_bytes()))
 }
 
+/// The routes are set up by the first request, so a console that nobody opens costs no memory.
 fn application(console: Console) -> Router {
+    let router = Arc::new(LazyLock::new(move || guarded(console)));
+    Router::new().fallback_service(tower::service_fn(move |request: Request| {
+        Router::clone(&router).oneshot(request)
+    }))
+}
+
+fn guarded(console: Console) -> Router {
     routes(&console)
         .layer(axum::middleware::from_fn_with_state(console.clone(), guard::guard))
         // Outside the guard, since a probe may use any name for the host.

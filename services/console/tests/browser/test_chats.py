@@ -176,7 +176,7 @@ def test_the_supervisor_reminds_remembers_and_hands_work_over_once_approved(page
     model.on("Hand it over", call("take_over", id=thread.id))
     page.get_by_role("link", name="Supervisor").click()
     button(page, "Open the supervisor").click()
-    expect(page.locator(".reminder", has_text="Synced")).to_contain_text("1 blocked")
+    expect(page.locator(".reminder", has_text="Synced").first).to_contain_text("1 blocked")
     expect(page.locator("#upkeep")).to_contain_text("tokens in")
 
     say(page, "Keep in mind who reads this")
