@@ -15,10 +15,10 @@ mod server;
 mod wait;
 
 pub use home::Home;
-pub use parts::{binary, coding_agents, local_model, program, repository, shared, skip};
+pub use parts::{binary, coding_agents, local_model, program, redis, repository, shared, skip};
 pub use postgres::Postgres;
 pub use process::{Finished, Process, is_alive};
-pub use relay::Relay;
+pub use relay::{Relay, Stall};
 pub use rustix::process::Signal;
 pub use server::{Layout, Part, Port, Server};
 pub use wait::{PATIENCE, eventually, in_time, wait_for, wait_until};

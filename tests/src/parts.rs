@@ -25,6 +25,12 @@ pub fn program(name: &str) -> Option<PathBuf> {
     needed(found, &format!("{name} is not on PATH"))
 }
 
+/// The Redis server that `tests/run` installed.
+pub fn redis() -> Option<PathBuf> {
+    let program = env::var_os("THREADLE_TEST_REDIS_7").map(PathBuf::from);
+    needed(program, "THREADLE_TEST_REDIS_7 is not set")
+}
+
 /// The base URL of the real model that `tests/local-model/serve` runs.
 pub fn local_model() -> Option<String> {
     needed(env::var("THREADLE_TEST_MODEL").ok(), "THREADLE_TEST_MODEL is not set")

@@ -1,4 +1,4 @@
-//! A TCP proxy that counts what passes, and can lose it as a network would.
+//! A TCP proxy that counts what passes, and can lose or delay it as a network would.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 pub struct Relay {
@@ -22,6 +22,16 @@ struct Shared {
     bytes: AtomicUsize,
     loses_replies: AtomicBool,
     cut: Notify,
+    stalls: watch::Sender<usize>,
+}
+
+/// Until this is dropped nothing passes, not even the end of a connection.
+pub struct Stall(Arc<Shared>);
+
+impl Drop for Stall {
+    fn drop(&mut self) {
+        self.0.stalls.send_modify(|stalls| *stalls -= 1);
+    }
 }
 
 impl Relay {
@@ -33,6 +43,7 @@ impl Relay {
         running.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
+                while connections.try_join_next().is_some() {}
                 connections.spawn(Arc::clone(&state).connect(client, target));
             }
         });
@@ -47,6 +58,12 @@ impl Relay {
     /// Until the next [`cut`](Self::cut), requests arrive and nothing comes back.
     pub fn lose_replies(&self) {
         self.shared.loses_replies.store(true, SeqCst);
+    }
+
+    /// What is sent meanwhile arrives afterwards, even if its sender has given up.
+    pub fn stall(&self) -> Stall {
+        self.shared.stalls.send_modify(|stalls| *stalls += 1);
+        Stall(Arc::clone(&self.shared))
     }
 
     /// Closes every open connection. New ones work.
@@ -81,12 +98,15 @@ impl Shared {
         is_lost: impl Fn() -> bool,
     ) -> std::io::Result<()> {
         let mut buffer = vec![0; 64 << 10];
-        while let length @ 1.. = from.read(&mut buffer).await? {
+        let mut stalls = self.stalls.subscribe();
+        loop {
+            let read = from.read(&mut buffer).await;
+            drop(stalls.wait_for(|stalls| *stalls == 0).await);
+            let length @ 1.. = read? else { return Ok(()) };
             self.bytes.fetch_add(length, SeqCst);
             if !is_lost() {
                 to.write_all(&buffer[..length]).await?;
             }
         }
-        Ok(())
     }
 }

@@ -11,6 +11,7 @@ mod costs;
 mod crashes;
 mod data;
 mod deployments;
+mod faults;
 mod grpcurl;
 mod imports;
 mod limits;
