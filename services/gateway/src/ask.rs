@@ -3,6 +3,8 @@
 //! The fork starts at the step's own tip, so it never sees a later turn, and nothing but the fork's
 //! own ref ever points into it, so the thread never sees the question.
 
+use std::time::{Duration, Instant};
+
 use prost::Message as _;
 use threadle_config::AgentKind;
 use threadle_proto::pb::turn_outcome::Kind;
@@ -10,13 +12,16 @@ use threadle_proto::{Problem, pb};
 use threadle_record::thread::Request;
 use threadle_record::{Message, Object, ObjectId, SessionId, Speaker, Turn, TurnId, canonical};
 use threadle_service::ledger::decode;
-use threadle_service::{Commit, lookup, now, problems, telemetry, wire};
+use threadle_service::{Commit, Mode, lookup, now, problems, telemetry, wire};
 use tonic::Code;
 
 use crate::Gateway;
-use crate::line::{Joined, Ticket, displaced};
+use crate::line::{Joined, LIVENESS_CHECK, Ticket, displaced};
 use crate::live::Live;
 use crate::turn::work_name;
+
+/// Longer than a worker's longest wait between two tries to connect.
+const WORKER_RETURNS_WITHIN: Duration = Duration::from_secs(5);
 
 canonical! {
     pub struct Fork {
@@ -47,14 +52,19 @@ impl Gateway {
         let request = lookup::request(&asked.request_id, "Ask", &asked)?;
         let step =
             lookup::object_id(&asked.tip)?.ok_or_else(|| problems::invalid("no step was given"))?;
-        let (agent, method) = self.answerer(&asked).await?;
+        let (agent, method) = match self.answerer(&asked).await {
+            Ok(answerer) => answerer,
+            // A request that was answered needs nobody to answer it again.
+            Err(_) => match self.earlier_result(&Ticket::new(&asked.scope, "", &request)).await? {
+                Some(answer) => return stored_answer(&answer),
+                None => self.await_answerer(&asked).await?,
+            },
+        };
         let fork = if asked.fork.is_empty() { step.to_string() } else { asked.fork.clone() };
         let fork_name = format!("{}{fork}/{agent}", fork_prefix(&asked.scope));
         let ticket = match self.join_line(Ticket::new(&asked.scope, &fork_name, &request)).await? {
             Joined::InLine(ticket) => ticket,
-            Joined::Done(answer) => {
-                return pb::Answer::decode(answer.as_slice()).map_err(problems::damaged);
-            }
+            Joined::Done(answer) => return stored_answer(&answer),
         };
         let answer = self
             .answer(&Question { asked, request, step, agent, method, fork_name }, &ticket, live)
@@ -63,6 +73,26 @@ impl Gateway {
             self.leave_line(ticket.at).await?;
         }
         answer
+    }
+
+    /// A worker that is between gateways is given a moment to return.
+    async fn await_answerer(
+        &self,
+        asked: &pb::AskRequest,
+    ) -> Result<(String, pb::AnswerMethod), Problem> {
+        let name = if asked.agent.is_empty() { &asked.own_agent } else { &asked.agent };
+        let may_return = self.host.mode == Mode::Server
+            && self.host.config.agent(name).is_ok_and(|agent| agent.kind == AgentKind::Worker);
+        let began = Instant::now();
+        loop {
+            let was_away = may_return && !self.worker_counts().await?.contains_key(name);
+            match self.answerer(asked).await {
+                Err(_) if was_away && began.elapsed() < WORKER_RETURNS_WITHIN => {
+                    tokio::time::sleep(LIVENESS_CHECK).await
+                }
+                found => return found,
+            }
+        }
     }
 
     async fn answerer(
@@ -189,6 +219,10 @@ impl Gateway {
         let session = SessionId::derive(&[question.fork_name.as_bytes(), &version.to_le_bytes()]);
         Ok((Fork { agent: question.agent.clone(), session, ..Fork::default() }, version))
     }
+}
+
+fn stored_answer(result: &[u8]) -> Result<pb::Answer, Problem> {
+    pb::Answer::decode(result).map_err(problems::damaged)
 }
 
 fn failed(message: impl std::fmt::Display) -> Problem {

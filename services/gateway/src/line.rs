@@ -66,15 +66,16 @@ impl Gateway {
                 }
                 return Ok(Joined::InLine(ticket));
             };
-            let record: Record = decode(&earlier.value)?;
-            if record.fingerprint != ticket.fingerprint {
-                return Err(problems::request_id_reused());
-            }
-            if let Some(result) = record.result {
-                return Ok(Joined::Done(result.0));
+            if let Some(result) = ticket.result_in(&earlier)? {
+                return Ok(Joined::Done(result));
             }
             self.outlast(earlier).await?;
         }
+    }
+
+    /// The result of the ticket's request, if that was made before and has one.
+    pub async fn earlier_result(&self, ticket: &Ticket) -> Result<Option<Vec<u8>>, Problem> {
+        self.ledger.get(&ticket.at.name).await?.map_or(Ok(None), |found| ticket.result_in(&found))
     }
 
     /// Has the commit create the ticket, held by this process.
@@ -157,6 +158,14 @@ impl Ticket {
         let at = pb::RefVersion { name: ticket_prefix(scope) + &request.id, version: 0 };
         let label = format!("line={session}");
         Self { at, queue: "", working: None, label, fingerprint: request.fingerprint }
+    }
+
+    fn result_in(&self, earlier: &pb::Ref) -> Result<Option<Vec<u8>>, Problem> {
+        let record: Record = decode(&earlier.value)?;
+        if record.fingerprint != self.fingerprint {
+            return Err(problems::request_id_reused());
+        }
+        Ok(record.result.map(|result| result.0))
     }
 
     fn unfinished(&self) -> Record {
