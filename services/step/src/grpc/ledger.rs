@@ -9,6 +9,7 @@ use threadle_proto::{Problem, pb};
 use threadle_service::lookup::{self, Kind};
 use threadle_service::{Replies, now, replies, telemetry};
 use tokio::sync::broadcast::error::RecvError;
+use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 use tonic::{Code, Request, Response, Status, Streaming};
 use tracing::Instrument;
@@ -41,6 +42,13 @@ async fn commit(
             pb::CommitResponse { tag, refs: Vec::new(), failure: Some(Problem::from(error).into()) }
         }
     })
+}
+
+/// Waits until the store next fails to reach its database.
+async fn cut_off(readiness: Option<watch::Receiver<bool>>) {
+    let Some(mut ready) = readiness else { return std::future::pending().await };
+    ready.mark_unchanged();
+    while ready.changed().await.is_ok() && *ready.borrow() {}
 }
 
 #[tonic::async_trait]
@@ -117,7 +125,8 @@ impl pb::ledger_server::Ledger for LedgerService {
     async fn attend(&self, request: Request<pb::AttendRequest>) -> Answer<Self::AttendStream> {
         let mut mail = self.0.feed().mail();
         let presence = self.0.attend(request.into_inner().owner).await?;
-        Ok(replies(try_stream! {
+        let cut_off = cut_off(self.0.readiness());
+        let responses = try_stream! {
             let _presence = presence;
             yield pb::AttendResponse::default();
             loop {
@@ -127,7 +136,9 @@ impl pb::ledger_server::Ledger for LedgerService {
                     Err(RecvError::Closed) => break,
                 };
             }
-        }))
+        };
+        // The owner must attend another replica before the lease that we cannot renew runs out.
+        Ok(replies(responses.take_until(cut_off)))
     }
 
     async fn claim(&self, request: Request<pb::ClaimRequest>) -> Answer<pb::ClaimResponse> {
