@@ -44,6 +44,8 @@ pub use events::{AskEvents, Events, ThreadEvents};
 pub use mux::{Exchange, Mux, Tagged};
 pub use plans::PlanEvents;
 pub use reads::Pages;
+#[doc(hidden)]
+pub use replicas::LEDGER_CONTACT;
 pub use sessions::{BtwEvents, SessionEvents};
 pub use threadle_proto::{Problem, pb};
 pub use tokens::fill_secret;

@@ -3,6 +3,8 @@
 //! Every address of every name is a replica. Names are resolved again and again, and each replica
 //! has a health watch open, on which a stop is announced and a freeze shows as a missed ping.
 
+mod contact;
+
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::net::SocketAddr;
@@ -16,6 +18,7 @@ use threadle_proto::Problem;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use tonic::body::Body;
 use tonic::transport::Channel;
@@ -23,6 +26,9 @@ use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 use tower::{BoxError, ServiceExt};
+
+pub use self::contact::LEDGER_CONTACT;
+use self::contact::{UntilLeft, left_behind, watch_contact};
 
 const RESOLVE_EVERY: Duration = Duration::from_secs(5);
 /// While no replica serves, the name may be about to stand for new ones.
@@ -53,6 +59,20 @@ pub(crate) type ReplicaId = (usize, SocketAddr);
 pub(crate) struct Replica {
     pub id: ReplicaId,
     channel: Channel,
+    /// Gives up the calls that are open to it.
+    left: CancellationToken,
+}
+
+struct Entry {
+    replica: Replica,
+    reported: Health,
+    is_cut_off: bool,
+}
+
+impl Entry {
+    fn health(&self) -> Health {
+        if self.is_cut_off { self.reported.min(Health::Reachable) } else { self.reported }
+    }
 }
 
 /// From worst to best. A call goes to one of the best there are.
@@ -67,7 +87,7 @@ enum Health {
 
 #[derive(Default)]
 struct Known {
-    replicas: BTreeMap<ReplicaId, (Channel, Health)>,
+    replicas: BTreeMap<ReplicaId, Entry>,
     /// How many names have yet to be resolved for the first time.
     unresolved: usize,
     /// Why a name last gave no address.
@@ -76,12 +96,18 @@ struct Known {
 
 impl Known {
     fn best(&self) -> Option<Health> {
-        self.replicas.values().map(|(_, health)| *health).max()
+        self.replicas.values().map(Entry::health).max()
+    }
+
+    fn change(&mut self, id: ReplicaId, change: impl FnOnce(&mut Entry)) {
+        if let Some(entry) = self.replicas.get_mut(&id) {
+            change(entry);
+        }
     }
 
     /// Whether waiting would make for no better choice.
     fn is_settled(&self) -> bool {
-        let all_tried = || self.replicas.values().all(|(_, health)| *health != Health::Untried);
+        let all_tried = || self.replicas.values().all(|entry| entry.reported != Health::Untried);
         self.best() == Some(Health::Serving)
             || (self.unresolved == 0 && (self.replicas.len() == 1 || all_tried()))
     }
@@ -104,18 +130,19 @@ impl Replicas {
             Some(chosen) => chosen,
             None => self.wait_for_one().await?,
         };
-        let mut response = replica.channel.oneshot(request).await.map_err(lost)?;
+        let response = replica.left.run_until_cancelled(replica.channel.oneshot(request)).await;
+        let mut response = response.ok_or_else(left_behind)?.map_err(lost)?;
         response.extensions_mut().insert(self);
-        Ok(response)
+        Ok(response.map(|body| Body::new(UntilLeft::new(body, replica.left))))
     }
 
     /// Takes the healthiest replicas in turn.
     pub fn next(&self) -> Option<Replica> {
         let known = self.known.borrow();
         let best = known.best()?;
-        let mut fit = known.replicas.iter().filter(|(_, (_, health))| *health == best);
+        let mut fit = known.replicas.values().filter(|entry| entry.health() == best);
         let turn = self.calls.fetch_add(1, Ordering::Relaxed) % fit.clone().count();
-        fit.nth(turn).map(|(&id, (channel, _))| Replica { id, channel: channel.clone() })
+        fit.nth(turn).map(|entry| entry.replica.clone())
     }
 
     async fn wait_for_one(&self) -> Result<Replica, Status> {
@@ -141,7 +168,7 @@ pub(crate) fn lost(error: tonic::transport::Error) -> Status {
 
 /// Keeps a name's replicas up to date. While it cannot be resolved they stay as they were.
 async fn follow(index: usize, name: &Uri, network: &dyn Network, known: &watch::Sender<Known>) {
-    // Dropping an address's set ends its watch. Calls that are open to it go on.
+    // Dropping an address's set ends its watches. Calls that are open to it go on.
     let mut watches = HashMap::<SocketAddr, JoinSet<()>>::new();
     let mut is_first = true;
     loop {
@@ -160,10 +187,13 @@ async fn follow(index: usize, name: &Uri, network: &dyn Network, known: &watch::
                 }
                 match network.open(name, address) {
                     Ok(channel) => {
-                        let id = (index, address);
-                        now.replicas.insert(id, (channel.clone(), Health::Untried));
-                        let watch = watch_health(Replica { id, channel }, known.clone());
-                        watches.entry(address).or_default().spawn(watch);
+                        let (id, left) = ((index, address), CancellationToken::new());
+                        let replica = Replica { id, channel, left };
+                        let tasks = watches.entry(address).or_default();
+                        tasks.spawn(watch_health(replica.clone(), known.clone()));
+                        tasks.spawn(watch_contact(replica.clone(), known.clone()));
+                        let reported = Health::Untried;
+                        now.replicas.insert(id, Entry { replica, reported, is_cut_off: false });
                     }
                     Err(error) => now.cause = format!("cannot connect to {name}: {error}"),
                 }
@@ -178,9 +208,9 @@ async fn follow(index: usize, name: &Uri, network: &dyn Network, known: &watch::
     }
 }
 
-async fn watch_health(Replica { id, channel }: Replica, known: watch::Sender<Known>) {
+async fn watch_health(Replica { id, channel, .. }: Replica, known: watch::Sender<Known>) {
     let report = |health| {
-        known.send_modify(|now| now.replicas.get_mut(&id).map_or((), |entry| entry.1 = health));
+        known.send_modify(|now| now.change(id, |entry| entry.reported = health));
     };
     loop {
         let watch = async {

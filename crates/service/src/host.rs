@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use threadle_client::{Endpoint, Identity, Transport};
 use threadle_config::Config;
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -34,6 +35,8 @@ pub struct Host {
     pub stopped: CancellationToken,
     /// The threads and the chats' turns that this process is advancing.
     pub runs: Budget,
+    /// Whether this process reaches the ledger, or its own database, as far as it knows.
+    pub(crate) contact: watch::Sender<bool>,
     work: TaskTracker,
 }
 
@@ -41,7 +44,8 @@ impl Host {
     pub fn new(config: Arc<Config>, mode: Mode) -> Self {
         let stopped = CancellationToken::new();
         let (runs, work) = (Budget::new("runs", config.limits.runs), TaskTracker::new());
-        Self { config, mode, draining: stopped.child_token(), stopped, runs, work }
+        let contact = watch::Sender::new(true);
+        Self { config, mode, draining: stopped.child_token(), stopped, runs, contact, work }
     }
 
     /// Spawns work that shutdown waits for, in the current span and call.

@@ -11,10 +11,13 @@ use std::time::Duration;
 use anyhow::Context as _;
 use http::{HeaderMap, Request, Response};
 use http_body::Frame;
-use threadle_client::Transport;
+use threadle_client::{LEDGER_CONTACT, Transport};
 use threadle_config::Config;
 use threadle_proto::Problem;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+use tokio_stream::StreamExt;
+use tokio_stream::wrappers::WatchStream;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 use tonic::body::Body;
 use tonic::transport::server::TcpIncoming;
@@ -64,6 +67,7 @@ pub async fn serve(
     };
     report(ServingStatus::Serving).await;
     follow_readiness(host, &router, &health).await;
+    host.spawn(report_contact(host.contact.subscribe(), health.clone()));
     let router = with_reflection(router.with(health_server))?;
     let transport = crate::overload::limited(router.transport(), &host.config.limits);
     let transport = metrics::counted(Guard::around(transport, host, &router, tokens));
@@ -99,16 +103,26 @@ pub async fn serve(
     Ok(())
 }
 
+/// Lets clients leave for a replica that reaches its records, while this one does not.
+async fn report_contact(contact: watch::Receiver<bool>, health: HealthReporter) {
+    let mut changes = WatchStream::new(contact);
+    while let Some(has_contact) = changes.next().await {
+        let status = if has_contact { ServingStatus::Serving } else { ServingStatus::NotServing };
+        health.set_service_status(LEDGER_CONTACT, status).await;
+    }
+}
+
 /// A service that is not ready takes the whole process with it unless another is always ready.
 async fn follow_readiness(host: &Host, router: &Router, health: &HealthReporter) {
     let is_alone = router.names().count() == router.readiness.len();
     for (name, mut ready) in router.readiness.clone() {
-        let health = health.clone();
+        let (health, contact) = (health.clone(), host.contact.clone());
         let report = async move |is_ready| {
             let status = if is_ready { ServingStatus::Serving } else { ServingStatus::NotServing };
             health.set_service_status(name, status).await;
             if is_alone {
                 health.set_service_status("", status).await;
+                contact.send_if_modified(|had| std::mem::replace(had, is_ready) != is_ready);
             }
         };
         let is_ready = *ready.borrow_and_update();

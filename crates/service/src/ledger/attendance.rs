@@ -1,9 +1,14 @@
 //! Keeps this process alive in the ledger's eyes, and passes on the signals that it is sent.
 
+use std::time::Duration;
+
 use threadle_proto::{Problem, pb};
 use tonic::Streaming;
 
 use super::Ledger;
+
+/// Moving to another step service takes less.
+const CUT_OFF_AFTER: Duration = Duration::from_millis(500);
 
 impl Ledger {
     /// Returns once the ledger knows this owner. Commands that only read never pay for it.
@@ -30,7 +35,17 @@ impl Ledger {
                     signals.raise_all();
                 }
             }
-            match self.open_attendance().await {
+            let cut_off = async {
+                tokio::time::sleep(CUT_OFF_AFTER).await;
+                self.shared.host.contact.send_replace(false);
+                std::future::pending().await
+            };
+            let reopened = tokio::select! {
+                reopened = self.open_attendance() => reopened,
+                never = cut_off => never,
+            };
+            self.shared.host.contact.send_if_modified(|had| !std::mem::replace(had, true));
+            match reopened {
                 Ok(reopened) => stream = reopened,
                 Err(problem) => tracing::error!("cannot attend the ledger: {problem}"),
             }

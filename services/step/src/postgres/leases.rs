@@ -11,6 +11,7 @@ use tokio::time::timeout;
 
 use super::pool::Pool;
 use super::row::bytes;
+use crate::StoreError;
 use crate::store::{Presence, Result, check_owner};
 
 const RENEW_EVERY: Duration = Duration::from_secs(1);
@@ -67,7 +68,10 @@ impl Leases {
     pub async fn keep(self: Arc<Self>) {
         loop {
             let _ = timeout(RENEW_EVERY, self.departures.notified()).await;
-            let renewed = self.renew().await;
+            // Connecting has a patience of its own, which is too long to keep owners waiting here.
+            let late = || Err(StoreError::Unreachable("the database does not answer".into()));
+            let renewed = timeout(RENEWAL_PATIENCE + RENEW_EVERY, self.renew()).await;
+            let renewed = renewed.unwrap_or_else(|_| late());
             match (&renewed, self.ready.send_replace(renewed.is_ok())) {
                 (Err(error), true) => tracing::warn!("cannot renew leases: {error}"),
                 (Ok(()), false) => tracing::info!("PostgreSQL is reachable"),
