@@ -242,7 +242,8 @@ impl Ledger {
         .await
     }
 
-    fn note_lost_answer(&self) {
+    /// Has [`Claims`] look for refs that this process holds and that nobody here works on.
+    pub fn note_lost_answer(&self) {
         *self.shared.answer_lost_at.lock() = Some(Instant::now());
     }
 

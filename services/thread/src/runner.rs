@@ -80,8 +80,21 @@ impl Threads {
         }
     }
 
+    /// An outage is no fault of the work that met it. A server drops that work, and its claim loop
+    /// finds it again.
+    pub fn takes_up_again(&self, cause: &Problem) -> bool {
+        let is_passing = cause.is_transient() && self.host.mode == Mode::Server;
+        if is_passing {
+            self.ledger.note_lost_answer();
+        }
+        is_passing
+    }
+
     /// Suspends a thread that we hold and cannot advance, so that it does not seem to run.
     async fn give_up(self: &Arc<Self>, claim: pb::RefVersion, cause: &Problem) {
+        if self.takes_up_again(cause) {
+            return;
+        }
         for failures in 0.. {
             let suspend = async {
                 let found = self.patient.get(&claim.name).await?.map(Stored::read).transpose()?;

@@ -108,6 +108,7 @@ impl Plans {
         match result {
             // The plan was taken from us.
             Err(problem) if problems::is_conflict(&problem) => {}
+            Err(problem) if self.threads.takes_up_again(&problem) => {}
             Err(problem) => self.give_up(&stored, &problem).await,
             Ok(()) => {}
         }
