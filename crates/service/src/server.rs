@@ -33,8 +33,9 @@ use crate::{Host, Router, metrics, problems};
 
 /// How long connections get to flush their last frames once every stream has been ended.
 const LINGER: Duration = Duration::from_secs(1);
-/// A peer that has not answered a ping after twice this long loses its streams, and its claims.
-const KEEP_ALIVE: Duration = Duration::from_secs(5);
+/// A peer that is silent for these two together loses its streams, and soon its claims.
+const PING_AFTER: Duration = Duration::from_secs(3);
+const PONG_WITHIN: Duration = Duration::from_secs(5);
 
 /// Serves what `start` returns until SIGTERM or SIGINT. Prints the address once it is ready,
 /// and gives `then` the services as the network has them, behind the check of tokens.
@@ -139,8 +140,8 @@ async fn follow_readiness(host: &Host, router: &Router, health: &HealthReporter)
 
 fn builder(config: &Config, address: SocketAddr) -> anyhow::Result<Server> {
     let server = Server::builder()
-        .http2_keepalive_interval(Some(KEEP_ALIVE))
-        .http2_keepalive_timeout(Some(KEEP_ALIVE));
+        .http2_keepalive_interval(Some(PING_AFTER))
+        .http2_keepalive_timeout(Some(PONG_WITHIN));
     if let Some(tls) = &config.server.tls {
         let identity = Identity::from_pem(read(&tls.cert)?, read(&tls.key)?);
         let mut secure = ServerTlsConfig::new().identity(identity);
