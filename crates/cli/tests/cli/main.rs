@@ -4,6 +4,7 @@ mod bus;
 mod chat;
 mod home;
 mod processes;
+mod releases;
 mod schemas;
 mod server;
 mod setup;
