@@ -48,7 +48,8 @@ fn start_turn(
     let take = async move {
         respond(&outcome, run_turn_response::Kind::Outcome(gateway.take_turn(turn, &live).await));
     };
-    host.spawn_work(take.instrument(span));
+    // Spawning moves a future some ten times, and this one takes kilobytes.
+    host.spawn_work(Box::pin(take).instrument(span));
     link
 }
 

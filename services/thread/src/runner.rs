@@ -187,7 +187,9 @@ impl Runner {
             }
             return Box::pin(self.finish(change, halt, Receipt::default())).await;
         }
-        if let Some(flow) = Box::pin(self.before_turn()).await? {
+        if self.may_be_held_up()
+            && let Some(flow) = Box::pin(self.before_turn()).await?
+        {
             return Ok(flow);
         }
         let mut draft = match self.draft(&mut change.commit).await? {

@@ -13,8 +13,9 @@ use threadle_reply::Reply;
 use super::{Board, JobState, Launch};
 use crate::record::{Call, Duty, Event, Finish, Mail, Rested, Slot, State};
 
-/// Keeps one commit small. The caller decides again while [`Decision::has_more`].
-const LAUNCHES_AT_ONCE: usize = 64;
+/// Keeps one commit small, so that its threads run while the next is written. The caller decides
+/// again while [`Decision::has_more`].
+const LAUNCHES_AT_ONCE: usize = 32;
 
 #[derive(Debug, Default)]
 pub struct Decision {

@@ -18,6 +18,12 @@ use crate::rules::{self, Order};
 use crate::stored::{Change, QUEUE};
 
 impl Runner {
+    /// False for most turns, which are then spared the large future of [`Self::before_turn`].
+    pub(super) fn may_be_held_up(&self) -> bool {
+        let run = self.current();
+        run.wait.is_some() || run.max_time.is_some() || self.threads.host.draining.is_cancelled()
+    }
+
     /// Sees to whatever comes before the next turn. `None` means that the turn can begin.
     pub(super) async fn before_turn(&mut self) -> Result<Option<ControlFlow<()>>, Problem> {
         let (host, run) = (&self.threads.host, self.current());
