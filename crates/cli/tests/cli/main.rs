@@ -2,6 +2,7 @@
 
 mod bus;
 mod chat;
+mod docs;
 mod home;
 mod processes;
 mod releases;
