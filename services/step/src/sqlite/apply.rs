@@ -6,8 +6,9 @@
 use rusqlite::Connection;
 use threadle_proto::pb;
 
+use super::logs;
+use super::objects::Known;
 use super::refs::{self, Row};
-use super::{logs, objects};
 use crate::StoreError;
 use crate::feed::Change;
 use crate::prepared::Prepared;
@@ -18,6 +19,7 @@ impl Prepared {
     pub fn apply(
         &self,
         db: &Connection,
+        known: &mut Known,
         changes: &mut Vec<Change>,
     ) -> Result<Result<Vec<pb::RefState>>> {
         let found = self.request.refs.iter().map(|write| refs::row(db, &write.name));
@@ -25,9 +27,9 @@ impl Prepared {
         if self.is_repeat(&found) {
             return Ok(Ok(found.iter().map(|row| row.unwrap_or_default().state()).collect()));
         }
-        match self.refusal(db, &found)? {
+        match self.refusal(db, known, &found)? {
             Some(refusal) => Ok(Err(refusal)),
-            None => self.write(db, found, changes).map(Ok),
+            None => self.write(db, known, found, changes).map(Ok),
         }
     }
 
@@ -36,7 +38,12 @@ impl Prepared {
         id != 0 && found.first().copied().flatten().is_some_and(|row| row.request == id)
     }
 
-    fn refusal(&self, db: &Connection, found: &[Option<Row>]) -> Result<Option<StoreError>> {
+    fn refusal(
+        &self,
+        db: &Connection,
+        known: &mut Known,
+        found: &[Option<Row>],
+    ) -> Result<Option<StoreError>> {
         let version = |row: Option<Row>| row.map_or(0, |row| row.version);
         for (write, &row) in self.request.refs.iter().zip(found) {
             if version(row) != write.version {
@@ -49,7 +56,7 @@ impl Prepared {
             }
         }
         for &link in &self.links {
-            if !objects::exists(db, link)? {
+            if !known.exists(db, link)? {
                 return Ok(Some(StoreError::LinkMissing(link)));
             }
         }
@@ -59,12 +66,13 @@ impl Prepared {
     fn write(
         &self,
         db: &Connection,
+        known: &mut Known,
         found: Vec<Option<Row>>,
         changes: &mut Vec<Change>,
     ) -> Result<Vec<pb::RefState>> {
         let request = &self.request;
         for object in &self.objects {
-            objects::insert(db, object)?;
+            known.insert(db, object)?;
         }
         let mut states = Vec::with_capacity(found.len());
         for (write, row) in request.refs.iter().zip(found) {

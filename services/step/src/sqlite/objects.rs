@@ -1,5 +1,7 @@
 //! Immutable objects: how they are stored, found and read.
 
+use std::collections::HashSet;
+
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use threadle_record::{IdPrefix, Object, ObjectId};
 
@@ -26,19 +28,47 @@ pub fn exists(db: &Connection, id: ObjectId) -> Result<bool> {
     Ok(query.exists(params![signed(id.key()), &id.0[8..]])?)
 }
 
-pub fn insert(db: &Connection, object: &Packed) -> Result<()> {
-    if !exists(db, object.id)? {
-        db.prepare_cached(
-            "INSERT INTO objects (key, rest_of_hash, is_step, data) VALUES (?, ?, ?, ?)",
-        )?
-        .execute(params![
-            signed(object.id.key()),
-            &object.id.0[8..],
-            object.is_step,
-            object.data
-        ])?;
+/// The objects that the writer has lately stored or found. A step links mostly to those, and is
+/// spared a lookup for each. Only other connections delete objects, so forget them all when one of
+/// those has committed, and after a rollback.
+#[derive(Default)]
+pub struct Known(HashSet<ObjectId>);
+
+impl Known {
+    const MOST: usize = 7000;
+
+    pub fn forget(&mut self) {
+        self.0.clear();
     }
-    Ok(())
+
+    pub fn exists(&mut self, db: &Connection, id: ObjectId) -> Result<bool> {
+        if !self.0.contains(&id) {
+            if !exists(db, id)? {
+                return Ok(false);
+            }
+            self.remember(id);
+        }
+        Ok(true)
+    }
+
+    pub fn insert(&mut self, db: &Connection, object: &Packed) -> Result<()> {
+        let Packed { id, is_step, data } = object;
+        if !self.exists(db, *id)? {
+            db.prepare_cached(
+                "INSERT INTO objects (key, rest_of_hash, is_step, data) VALUES (?, ?, ?, ?)",
+            )?
+            .execute(params![signed(id.key()), &id.0[8..], is_step, data])?;
+            self.remember(*id);
+        }
+        Ok(())
+    }
+
+    fn remember(&mut self, id: ObjectId) {
+        if self.0.len() == Self::MOST {
+            self.forget();
+        }
+        self.0.insert(id);
+    }
 }
 
 pub fn record(db: &Connection, id: ObjectId) -> Result<Option<Vec<u8>>> {

@@ -14,6 +14,7 @@ use threadle_service::now;
 use threadle_sqlite::{data_version, poll_interval};
 use tokio::sync::oneshot;
 
+use super::objects::Known;
 use super::{Shared, claim, logs};
 use crate::StoreError;
 use crate::feed::Change;
@@ -39,7 +40,7 @@ impl Writer {
     pub fn start(db: Connection, shared: Arc<Shared>) -> Result<Self> {
         let (jobs, queue) = mpsc::channel();
         let seen = Seen { version: data_version(&db)?, entry: logs::last_id(&db)?, at: None };
-        let writing = Writing { db, shared, seen, batches: 0 };
+        let writing = Writing { db, shared, seen, known: Known::default(), batches: 0 };
         let thread =
             std::thread::Builder::new().name("ledger".into()).spawn(move || writing.run(&queue))?;
         Ok(Self { jobs, thread: Mutex::new(Some(thread)) })
@@ -71,6 +72,7 @@ struct Writing {
     db: Connection,
     shared: Arc<Shared>,
     seen: Seen,
+    known: Known,
     batches: u64,
 }
 
@@ -108,8 +110,8 @@ impl Writing {
 
     fn commit(&mut self, batch: Vec<(Prepared, Reply<Vec<pb::RefState>>)>) {
         let mut changes = Vec::new();
-        let apply = |db: &Connection| {
-            batch.iter().map(|(commit, _)| commit.apply(db, &mut changes)).collect()
+        let apply = |db: &Connection, known: &mut Known| {
+            batch.iter().map(|(commit, _)| commit.apply(db, known, &mut changes)).collect()
         };
         let results: Result<Vec<_>> = if batch.iter().any(|(commit, _)| commit.needs_sync()) {
             self.transaction(apply)
@@ -138,7 +140,7 @@ impl Writing {
                 next_due: claim::next_due(&self.db, &request.queues)?,
             });
         }
-        self.transaction(|db| {
+        self.transaction(|db, _| {
             let mut refs = claim::claimable(db, &shared.owners, request, now())?;
             refs.iter_mut().try_for_each(|found| claim::take(db, found, &request.owner))?;
             Ok(Claimed { refs, next_due: Some(0) })
@@ -147,7 +149,7 @@ impl Writing {
 
     fn unsynced_transaction<T>(
         &mut self,
-        work: impl FnOnce(&Connection) -> Result<T>,
+        work: impl FnOnce(&Connection, &mut Known) -> Result<T>,
     ) -> Result<T> {
         self.db.execute_batch("PRAGMA synchronous = NORMAL")?;
         let result = self.transaction(work);
@@ -157,17 +159,23 @@ impl Writing {
         result
     }
 
-    fn transaction<T>(&mut self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+    fn transaction<T>(
+        &mut self,
+        work: impl FnOnce(&Connection, &mut Known) -> Result<T>,
+    ) -> Result<T> {
         let shared = Arc::clone(&self.shared);
         let _writing = shared.writing.lock();
         self.size_the_log()?;
         self.db.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
         let result = self.follow_others().and_then(|()| {
-            let (value, last_entry) = (work(&self.db)?, logs::last_id(&self.db)?);
+            let (value, last_entry) = (work(&self.db, &mut self.known)?, logs::last_id(&self.db)?);
             self.db.prepare_cached("COMMIT")?.execute([])?;
             self.seen.entry = last_entry;
             Ok(value)
         });
+        if result.is_err() {
+            self.known.forget();
+        }
         if !self.db.is_autocommit() {
             self.db.execute_batch("ROLLBACK")?;
         }
@@ -177,6 +185,7 @@ impl Writing {
     fn follow_others(&mut self) -> Result<()> {
         let version = data_version(&self.db)?;
         if version != self.seen.version {
+            self.known.forget();
             let changes = logs::changes_since(&self.db, &mut self.seen.entry)?;
             changes
                 .into_iter()
