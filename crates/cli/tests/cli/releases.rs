@@ -13,6 +13,7 @@ fn releases() -> Vec<(PathBuf, Home)> {
     let open = |release: PathBuf| {
         let home = Home::new();
         home.write("config.toml", "default_agent = 'rehearsal'");
+        fs::remove_dir_all(home.path("work/.workflows")).unwrap();
         fs::create_dir(home.path("data")).unwrap();
         for name in ["ledger.db", "bus.db"] {
             fs::copy(release.join(name), home.path("data").join(name)).unwrap();
