@@ -27,6 +27,8 @@ pub struct Limits {
     pub calls: usize,
     /// The size of those calls' requests, together.
     pub request_bytes: usize,
+    /// The size of the runs' prompts, together.
+    pub run_bytes: usize,
 }
 
 impl Default for Limits {
@@ -41,6 +43,7 @@ impl Default for Limits {
             runs: 20_000,
             calls: 50_000,
             request_bytes: 512 << 20,
+            run_bytes: 512 << 20,
         }
     }
 }
@@ -57,6 +60,7 @@ impl Limits {
             "runs",
             "calls",
             "request_bytes",
+            "run_bytes",
         ])?;
         let default = Self::default();
         let size = |key| table.get(key, |value| value.size(LARGEST));
@@ -64,7 +68,7 @@ impl Limits {
         let depth = table.get("workflow_depth", |value| value.integer(1..=256))?;
         let steps = table.get("steps", |value| value.integer(1..=u32::MAX))?;
         let count = |key| table.get(key, |value| value.integer(1..=100_000_000));
-        let request_bytes = table.get("request_bytes", |value| value.size(ByteSize::tib(1)))?;
+        let total = |key| table.get(key, |value| value.size(ByteSize::tib(1)));
         Ok(Self {
             workflow_bytes: size("workflow_bytes")?.unwrap_or(default.workflow_bytes),
             workflow_depth: depth.unwrap_or(default.workflow_depth),
@@ -76,7 +80,8 @@ impl Limits {
             turn_time: table.get("turn_time", Value::duration)?.unwrap_or(default.turn_time),
             runs: count("runs")?.unwrap_or(default.runs),
             calls: count("calls")?.unwrap_or(default.calls),
-            request_bytes: request_bytes.unwrap_or(default.request_bytes),
+            request_bytes: total("request_bytes")?.unwrap_or(default.request_bytes),
+            run_bytes: total("run_bytes")?.unwrap_or(default.run_bytes),
         })
     }
 }

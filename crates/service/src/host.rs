@@ -35,6 +35,8 @@ pub struct Host {
     pub stopped: CancellationToken,
     /// The threads and the chats' turns that this process is advancing.
     pub runs: Budget,
+    /// The bytes of their prompts, which outlive the calls that brought them.
+    pub prompts: Budget,
     /// Whether this process reaches the ledger, or its own database, as far as it knows.
     pub(crate) contact: watch::Sender<bool>,
     work: TaskTracker,
@@ -44,8 +46,18 @@ impl Host {
     pub fn new(config: Arc<Config>, mode: Mode) -> Self {
         let stopped = CancellationToken::new();
         let (runs, work) = (Budget::new("runs", config.limits.runs), TaskTracker::new());
+        let prompts = Budget::new("run_bytes", config.limits.run_bytes);
         let contact = watch::Sender::new(true);
-        Self { config, mode, draining: stopped.child_token(), stopped, runs, contact, work }
+        Self {
+            config,
+            mode,
+            draining: stopped.child_token(),
+            stopped,
+            runs,
+            prompts,
+            contact,
+            work,
+        }
     }
 
     /// Spawns work that shutdown waits for, in the current span and call.

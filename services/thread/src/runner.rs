@@ -43,7 +43,9 @@ pub struct Runner {
     resumed: bool,
     post: mail::Post,
     /// Its place among the process's runs.
-    pub share: Share,
+    share: Share,
+    /// The size of the turn's prompt, or before the first turn of the task.
+    prompt: Share,
 }
 
 /// Whether the runner goes on, or has let go of the thread.
@@ -54,7 +56,7 @@ pub async fn take_over(threads: Arc<Threads>) {
     let (mut claims, queues) = (Claims::new(&threads.ledger), [QUEUE.to_owned()]);
     while !threads.host.draining.is_cancelled() {
         let room = threads.host.runs.room().min(CLAIMS_AT_ONCE);
-        if room == 0 {
+        if room == 0 || threads.host.prompts.room() == 0 {
             tokio::time::sleep(LOOK_FOR_ROOM).await;
             continue;
         }
@@ -134,6 +136,7 @@ impl Runner {
     ) -> Self {
         Self {
             threads: Arc::clone(threads),
+            prompt: threads.host.prompts.take(place.task.as_ref().map_or(0, String::len)),
             signal,
             stored,
             place,
@@ -143,6 +146,11 @@ impl Runner {
             post: mail::Post::default(),
             share: threads.host.runs.take(1),
         }
+    }
+
+    /// Refuses a run that this process has no room for.
+    pub fn check_room(&self) -> Result<(), Problem> {
+        self.share.check().and_then(|()| self.prompt.check())
     }
 
     pub async fn run(mut self: Box<Self>) {
@@ -196,6 +204,7 @@ impl Runner {
             Ok(draft) => draft,
             Err(reason) => return Box::pin(self.fail(change, reason)).await,
         };
+        self.prompt = self.threads.host.prompts.take(draft.request.prompt.len());
         let mut outcome = self.call(&mut draft.request).await?;
         if !self.post.news.events.is_empty() {
             Box::pin(self.save_news()).await?;

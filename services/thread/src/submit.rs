@@ -164,7 +164,7 @@ impl Threads {
         runner.check_agent()?;
         // A plan's tasks were admitted with their plan.
         if !runner.stored.thread.run.as_ref().is_some_and(plans::is_own)
-            && let Err(overloaded) = runner.share.check()
+            && let Err(overloaded) = runner.check_room()
         {
             // A request that is repeated only follows the thread that it made.
             let is_repeat = is_new && self.ledger.get(&runner.stored.name).await?.is_some();

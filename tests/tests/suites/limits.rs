@@ -84,6 +84,22 @@ async fn a_run_past_the_limit_is_refused_unstored_and_a_repeated_one_is_not() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn the_prompts_of_detached_runs_are_bounded_until_their_turns_end() {
+    let config = format!("{WORKER}[limits]\nrun_bytes = '100KB'");
+    let server = Server::start(&home(&config), Layout::Together);
+    let (client, large) = (server.client(), "x".repeat(40_000));
+    let worker = Held::start(&client).await;
+    detach(&client, "first", &large).await.unwrap();
+    detach(&client, "second", &large).await.unwrap();
+    assert_overloaded(detach(&client, "third", &large).await.unwrap_err(), "[limits] run_bytes");
+    detach(&client, "small", "x").await.unwrap();
+    assert_eq!(count_threads(&client).await, 3);
+
+    worker.released.send_replace(true);
+    eventually("room", async || detach(&client, "third", &large).await.ok()).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn calls_and_their_bytes_are_bounded_and_a_stop_always_gets_through() {
     let config = format!("{WORKER}[limits]\ncalls = 3\nrequest_bytes = '100KB'");
     let server = Server::start(&home(&config), Layout::Together);

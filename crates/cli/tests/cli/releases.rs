@@ -64,3 +64,15 @@ fn the_work_in_a_released_store_goes_on() {
         assert_eq!(home.json("store verify")["ok"], true);
     }
 }
+
+#[test]
+fn a_released_store_can_be_collected_backed_up_and_restored() {
+    for (release, home) in releases() {
+        home.json("store gc");
+        assert_reads_as_it_did(&release, &home);
+        home.json("store backup file");
+        fs::remove_file(home.path("data/ledger.db")).unwrap();
+        home.json("store restore file");
+        assert_reads_as_it_did(&release, &home);
+    }
+}

@@ -39,6 +39,7 @@ pub(super) struct Sending {
     /// Dropped once the message has its place in the line.
     placed: Option<oneshot::Sender<()>>,
     _share: Share,
+    bytes: Share,
 }
 
 /// The title of a chat that begins with this message.
@@ -68,6 +69,7 @@ impl Gateway {
         let (id, (placed, has_place)) = (stored.chat.id, oneshot::channel());
         let request = lookup::request(&asked.request_id, "SendMessage", &asked.content)?;
         let mut sending = Sending::new(self, &stored, request, asked.content, share);
+        sending.bytes.check()?;
         sending.placed = Some(placed);
         let gateway = Arc::clone(self);
         let task = self.host.spawn_work(async move {
@@ -91,6 +93,7 @@ impl Sending {
             gateway: Arc::clone(gateway),
             id: stored.chat.id,
             request,
+            bytes: gateway.host.prompts.take(content.len()),
             content,
             room: gateway.rooms.enter(stored.chat.id),
             feed: Feed::default(),
