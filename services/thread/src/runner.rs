@@ -16,7 +16,7 @@ use std::time::Duration;
 use threadle_proto::pb::thread_event::Kind;
 use threadle_proto::pb::turn_outcome::Kind as Outcome;
 use threadle_proto::{Problem, pb};
-use threadle_record::thread::{Event, Rest, Run};
+use threadle_record::thread::{Event, Mail, Rest, Run};
 use threadle_service::ledger::{Claims, back_off};
 use threadle_service::{Mode, Share, Signal, now, problems, wire};
 use tracing::Instrument;
@@ -205,6 +205,7 @@ impl Runner {
             Err(reason) => return Box::pin(self.fail(change, reason)).await,
         };
         self.prompt = self.threads.host.prompts.take(draft.request.prompt.len());
+        let notes_sent = draft.request.notes.len();
         let mut outcome = self.call(&mut draft.request).await?;
         if !self.post.news.events.is_empty() {
             Box::pin(self.save_news()).await?;
@@ -220,6 +221,10 @@ impl Runner {
                 Box::pin(self.record_failure(change, draft, failed, outcome)).await
             }
             Some(Outcome::Parked(parked)) => {
+                // A note that crossed this outcome reaches a queued turn only with another call.
+                if self.stored.thread.notes.len() > notes_sent {
+                    change.commit.append(&self.stored.name, pb::Log::Inbox, &Mail::Wake);
+                }
                 Box::pin(self.park(change, draft, parked, outcome)).await
             }
             None => Err(problems::internal("the gateway sent an empty outcome")),
