@@ -78,7 +78,7 @@ impl Schema {
             found = *format;
         }
         connection
-            .execute_batch("PRAGMA cache_size = -4096; PRAGMA journal_size_limit = 67108864;")?;
+            .execute_batch("PRAGMA cache_size = -2048; PRAGMA journal_size_limit = 67108864;")?;
         Ok((connection, found))
     }
 }
@@ -90,7 +90,7 @@ pub fn connect(path: &Path) -> rusqlite::Result<Connection> {
     connection.set_prepared_statement_cache_capacity(64);
     // A reader's cache is emptied by every commit, so a large one would only hold memory.
     connection.execute_batch(
-        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -512",
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -256",
     )?;
     Ok(connection)
 }
