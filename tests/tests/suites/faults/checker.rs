@@ -96,7 +96,11 @@ async fn recorded(client: &Client, thread: &pb::Thread) -> Vec<pb::Step> {
         client.watch(pb::WatchThreadRequest { thread_id, detail, ..Default::default() });
     let (mut steps, mut cursor) = (Vec::new(), 0);
     while cursor < thread.cursor {
-        let event = in_time("an event", events.try_next()).await.unwrap().unwrap();
+        let event = match in_time("an event", events.try_next()).await {
+            // A load that is still running may delete it. The steps then show up as missing.
+            Err(problem) if problem.reason == "THREAD_NOT_FOUND" => break,
+            event => event.unwrap().unwrap(),
+        };
         cursor = event.cursor;
         if let Some(Kind::Step(step)) = event.kind {
             steps.push(step);
