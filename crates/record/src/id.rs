@@ -61,6 +61,18 @@ macro_rules! id {
     };
 }
 
+fn derive<const BYTES: usize>(context: &str, parts: &[&[u8]]) -> [u8; BYTES] {
+    let context = [context.as_bytes()];
+    let parts = context.iter().chain(parts);
+    // BLAKE3 hashes chunks side by side only when it is given them in one piece.
+    let mut whole = Vec::with_capacity(parts.clone().map(|part| 8 + part.len()).sum());
+    for part in parts {
+        whole.extend((part.len() as u64).to_le_bytes());
+        whole.extend_from_slice(part);
+    }
+    *blake3::hash(&whole).as_bytes().first_chunk().expect("an id is no longer than a hash")
+}
+
 /// An id that is a hash of what it stands for, and that links to nothing.
 macro_rules! derived_id {
     ($(#[$meta:meta])* $name:ident, $context:literal) => {
@@ -69,13 +81,7 @@ macro_rules! derived_id {
         impl $name {
             /// The same parts always give the same id, and different parts a different one.
             pub fn derive(parts: &[&[u8]]) -> Self {
-                let mut hasher = blake3::Hasher::new();
-                for part in [$context.as_bytes()].iter().chain(parts) {
-                    hasher.update(&(part.len() as u64).to_le_bytes()).update(part);
-                }
-                let mut id = Self::default();
-                id.0.copy_from_slice(&hasher.finalize().as_bytes()[..Self::BYTES]);
-                id
+                Self(derive($context, parts))
             }
         }
 

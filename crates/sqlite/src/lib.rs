@@ -1,6 +1,7 @@
 //! Opens the SQLite files in the data folder, which several processes may share.
 //!
-//! A file is private to its owner, syncs every commit, and is refused if its format is unknown.
+//! A file is private to its owner, syncs every commit, is upgraded if its format is an earlier
+//! one, and is refused if it is unknown.
 
 use std::error::Error;
 use std::fs::File;
@@ -8,18 +9,18 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use rusqlite::Connection;
+use rusqlite::{Connection, ErrorCode};
 use threadle_proto::Problem;
 use threadle_service::auth::create_private_folder;
 use tonic::Code;
 
 /// What one kind of database holds.
 pub struct Schema {
-    /// Stored as SQLite's `user_version`.
-    pub format: i32,
     pub page_size: u32,
     /// Creates the tables.
     pub sql: &'static str,
+    /// Each brings a database to the next format, from 1. SQLite's `user_version` holds the format.
+    pub upgrades: &'static [&'static str],
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -28,6 +29,8 @@ pub enum OpenError {
     Unopenable { path: PathBuf, cause: String },
     #[error("the store at {} has format {found}, and this version reads up to {known}", path.display())]
     Newer { path: PathBuf, found: i32, known: i32 },
+    #[error("the store at {} needs an upgrade, and another program has it open", path.display())]
+    InUse { path: PathBuf },
 }
 
 impl From<&OpenError> for Problem {
@@ -37,6 +40,9 @@ impl From<&OpenError> for Problem {
                 ("STORE_UNOPENABLE", "choose another data folder with --data")
             }
             OpenError::Newer { .. } => ("STORE_TOO_NEW", "upgrade Threadle"),
+            OpenError::InUse { .. } => {
+                ("STORE_IN_USE", "stop the servers and commands of the earlier version first")
+            }
         };
         Self::new(Code::FailedPrecondition, reason, error).hint(hint)
     }
@@ -45,15 +51,17 @@ impl From<&OpenError> for Problem {
 impl Schema {
     /// Opens the database to write, and creates it and its folder if need be.
     pub fn open(&self, path: &Path) -> Result<Connection, OpenError> {
-        match self.open_any_format(path) {
-            Ok((connection, found)) if found == self.format => Ok(connection),
-            Ok((_, found)) => {
-                Err(OpenError::Newer { path: path.into(), found, known: self.format })
-            }
-            Err(cause) => {
-                Err(OpenError::Unopenable { path: path.into(), cause: cause.to_string() })
-            }
+        let (path, known) = (path.to_owned(), self.format());
+        match self.open_any_format(&path) {
+            Ok((connection, found)) if found == known => Ok(connection),
+            Ok((_, found)) if (1..known).contains(&found) => Err(OpenError::InUse { path }),
+            Ok((_, found)) => Err(OpenError::Newer { path, found, known }),
+            Err(cause) => Err(OpenError::Unopenable { path, cause: cause.to_string() }),
         }
+    }
+
+    fn format(&self) -> i32 {
+        self.upgrades.len() as i32 + 1
     }
 
     fn open_any_format(&self, path: &Path) -> Result<(Connection, i32), Box<dyn Error>> {
@@ -67,19 +75,36 @@ impl Schema {
         if !path.exists() {
             File::options().write(true).create_new(true).mode(0o600).open(path)?;
         }
-        let connection = connect(path)?;
+        let (mut connection, format) = (connect(path)?, self.format());
         let mut found = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
         if found == 0 {
-            let Self { format, page_size, sql } = self;
+            let Self { page_size, sql, .. } = self;
             connection.execute_batch(&format!(
                 "PRAGMA page_size = {page_size}; PRAGMA journal_mode = WAL;
                  BEGIN; {sql} PRAGMA user_version = {format}; COMMIT;"
             ))?;
-            found = *format;
+            found = format;
+        } else if (1..format).contains(&found) {
+            found = self.upgrade(connection, found)?;
+            connection = connect(path)?;
         }
         connection
             .execute_batch("PRAGMA cache_size = -2048; PRAGMA journal_size_limit = 67108864;")?;
         Ok((connection, found))
+    }
+
+    /// Returns the format that the database is left in. It is not upgraded while anybody else has
+    /// it open, since an earlier version would go on writing in its own format.
+    fn upgrade(&self, connection: Connection, found: i32) -> rusqlite::Result<i32> {
+        let (upgrades, format) = (self.upgrades[found as usize - 1..].concat(), self.format());
+        connection.busy_timeout(Duration::from_secs(1))?;
+        match connection.execute_batch(&format!(
+            "PRAGMA locking_mode = EXCLUSIVE;
+             BEGIN EXCLUSIVE; {upgrades} PRAGMA user_version = {format}; COMMIT;"
+        )) {
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => Ok(found),
+            upgraded => upgraded.map(|()| format),
+        }
     }
 }
 

@@ -26,7 +26,7 @@ use crate::error::BusError;
 use crate::store::{Clearing, Dead, EntryId, News, Outcome, Result, Round, Store, Subscriptions};
 
 const SCHEMA: Schema =
-    Schema { format: 1, page_size: 4096, sql: include_str!("sqlite/schema.sql") };
+    Schema { page_size: 4096, sql: include_str!("sqlite/schema.sql"), upgrades: &[] };
 
 pub struct Sqlite {
     path: Arc<PathBuf>,

@@ -30,15 +30,11 @@ pub struct Packed {
 }
 
 impl Packed {
-    pub fn new(record: &[u8]) -> Result<Self> {
+    pub fn new(id: ObjectId, record: &[u8]) -> Result<Self> {
         let (links, rest) =
             canonical::split(record).map_err(|error| StoreError::Invalid(error.to_string()))?;
         let frame = COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(rest))?;
-        Ok(Self {
-            id: ObjectId::of(record),
-            is_step: Object::is_step(record),
-            data: [links, &frame].concat(),
-        })
+        Ok(Self { id, is_step: Object::is_step(record), data: [links, &frame].concat() })
     }
 }
 

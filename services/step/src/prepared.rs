@@ -35,9 +35,15 @@ impl Prepared {
             links.extend(found.filter(|link| held.iter().all(|object| object.id != *link)));
             Ok(())
         };
+        let ids = &request.object_ids;
+        if !ids.is_empty() && ids.len() != request.objects.len() * ObjectId::BYTES {
+            return Err(StoreError::Invalid("the commit has not one id for each object".into()));
+        }
+        let mut ids = ids.as_chunks().0.iter().copied().map(ObjectId);
         for record in std::mem::take(&mut request.objects) {
             note_links(&record, &objects)?;
-            objects.push(Packed::new(&record)?);
+            let id = ids.next().unwrap_or_else(|| ObjectId::of(&record));
+            objects.push(Packed::new(id, &record)?);
         }
         for (index, write) in request.refs.iter().enumerate() {
             if request.refs[..index].iter().any(|earlier| earlier.name == write.name) {

@@ -32,8 +32,14 @@ use crate::prepared::Prepared;
 use crate::store::{Claimed, Collector, Detail, Next, Pages, Presence, Result, Store, blocking};
 
 /// A page of 8 KiB holds five steps of a few kilobytes of text with little slack, and one of 4 KiB two.
-const SCHEMA: Schema =
-    Schema { format: 1, page_size: 8192, sql: include_str!("sqlite/schema.sql") };
+const SCHEMA: Schema = Schema {
+    page_size: 8192,
+    sql: concat!(include_str!("sqlite/schema.sql"), include_str!("sqlite/index.sql")),
+    upgrades: &[concat!(
+        include_str!("sqlite/index.sql"),
+        "INSERT INTO old_keys SELECT key, id FROM objects ORDER BY key; DROP INDEX objects_by_key;"
+    )],
+};
 
 pub struct Sqlite {
     shared: Arc<Shared>,

@@ -13,6 +13,7 @@ impl Commit {
         let record = encode(object);
         let id = ObjectId::of(&record);
         self.0.objects.push(record);
+        self.0.object_ids.extend(id.0);
         id
     }
 

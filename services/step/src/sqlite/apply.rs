@@ -76,17 +76,14 @@ impl Prepared {
         }
         let mut states = Vec::with_capacity(found.len());
         for (write, row) in request.refs.iter().zip(found) {
-            let mut row = row.map_or_else(|| refs::create(db, &write.name), Ok)?;
+            let mut row = match row {
+                Some(row) => refs::rearrange(db, row.id, write).map(|()| row)?,
+                None => refs::create(db, write)?,
+            };
             row.version += 1;
             row.request = request.request_id;
-            if let Some(placement) = &write.placement {
-                refs::place(db, row.id, placement)?;
-                if placement.owner.is_empty() && !placement.queue.is_empty() {
-                    changes.push(Change::Queued);
-                }
-            }
-            if let Some(labels) = &write.labels {
-                refs::label(db, row.id, &labels.labels)?;
+            if write.placement.iter().any(|it| it.owner.is_empty() && !it.queue.is_empty()) {
+                changes.push(Change::Queued);
             }
             for entry in request.appends.iter().filter(|entry| entry.name == write.name) {
                 append(db, &mut row, entry, changes)?;

@@ -24,7 +24,7 @@ pub fn id_of(row: &Row<'_>) -> rusqlite::Result<ObjectId> {
 
 pub fn exists(db: &Connection, id: ObjectId) -> Result<bool> {
     let mut query =
-        db.prepare_cached("SELECT 1 FROM objects WHERE key = ? AND rest_of_hash = ?")?;
+        db.prepare_cached("SELECT 1 FROM indexed_objects WHERE key = ? AND rest_of_hash = ?")?;
     Ok(query.exists(params![signed(id.key()), &id.0[8..]])?)
 }
 
@@ -54,10 +54,12 @@ impl Known {
     pub fn insert(&mut self, db: &Connection, object: &Packed) -> Result<()> {
         let Packed { id, is_step, data } = object;
         if !self.exists(db, *id)? {
-            db.prepare_cached(
-                "INSERT INTO objects (key, rest_of_hash, is_step, data) VALUES (?, ?, ?, ?)",
-            )?
-            .execute(params![signed(id.key()), &id.0[8..], is_step, data])?;
+            let row = db
+                .prepare_cached(
+                    "INSERT INTO objects (key, rest_of_hash, is_step, data) VALUES (?, ?, ?, ?)",
+                )?
+                .insert(params![signed(id.key()), &id.0[8..], is_step, data])?;
+            index(db, signed(id.key()), row)?;
             self.remember(*id);
         }
         Ok(())
@@ -71,8 +73,27 @@ impl Known {
     }
 }
 
+/// Every so many rows, one range of the new keys joins the old ones. The ranges take turns.
+fn index(db: &Connection, key: i64, row: i64) -> Result<()> {
+    const MOVE_EVERY: u64 = 256;
+    const RANGE_BITS: u32 = 3;
+
+    db.prepare_cached("INSERT INTO new_keys VALUES (?, ?)")?.execute([key, row])?;
+    if row.cast_unsigned().is_multiple_of(MOVE_EVERY) {
+        let first = (row.cast_unsigned() / MOVE_EVERY) << (u64::BITS - RANGE_BITS);
+        let range = [first, first | u64::MAX >> RANGE_BITS].map(signed);
+        for statement in [
+            "INSERT INTO old_keys SELECT * FROM new_keys WHERE key BETWEEN ? AND ?",
+            "DELETE FROM new_keys WHERE key BETWEEN ? AND ?",
+        ] {
+            db.prepare_cached(statement)?.execute(range)?;
+        }
+    }
+    Ok(())
+}
+
 pub fn record(db: &Connection, id: ObjectId) -> Result<Option<Vec<u8>>> {
-    db.prepare_cached("SELECT data FROM objects WHERE key = ? AND rest_of_hash = ?")?
+    db.prepare_cached("SELECT data FROM indexed_objects WHERE key = ? AND rest_of_hash = ?")?
         .query_row(params![signed(id.key()), &id.0[8..]], |row| {
             Ok(unpack(id, row.get_ref(0)?.as_bytes()?))
         })
@@ -82,13 +103,22 @@ pub fn record(db: &Connection, id: ObjectId) -> Result<Option<Vec<u8>>> {
 
 /// Returns the size of what it deleted.
 pub fn delete(db: &Connection, id: ObjectId) -> Result<u64> {
-    let size: Option<u32> = db
+    let key = signed(id.key());
+    let found: Option<(i64, u32)> = db
         .prepare_cached(
-            "DELETE FROM objects WHERE key = ? AND rest_of_hash = ? RETURNING length(data)",
+            "SELECT id, length(data) FROM indexed_objects WHERE key = ? AND rest_of_hash = ?",
         )?
-        .query_row(params![signed(id.key()), &id.0[8..]], |row| row.get(0))
+        .query_row(params![key, &id.0[8..]], |row| row.try_into())
         .optional()?;
-    Ok(size.unwrap_or(0).into())
+    let Some((row, size)) = found else { return Ok(0) };
+    for statement in [
+        "DELETE FROM new_keys WHERE key = ? AND id = ?",
+        "DELETE FROM old_keys WHERE key = ? AND id = ?",
+        "DELETE FROM objects WHERE key = ? AND id = ?",
+    ] {
+        db.prepare_cached(statement)?.execute([key, row])?;
+    }
+    Ok(size.into())
 }
 
 pub fn chain(
@@ -107,7 +137,7 @@ pub fn chain(
 pub fn find(db: &Connection, prefix: &IdPrefix, only_steps: bool) -> Result<Vec<ObjectId>> {
     let keys = prefix.keys();
     let mut query = db.prepare_cached(
-        "SELECT key, rest_of_hash FROM objects WHERE key BETWEEN ? AND ? AND is_step >= ?",
+        "SELECT key, rest_of_hash FROM indexed_objects WHERE key BETWEEN ? AND ? AND is_step >= ?",
     )?;
     let ids =
         query.query_map(params![signed(*keys.start()), signed(*keys.end()), only_steps], id_of)?;

@@ -50,14 +50,22 @@ pub fn row(db: &Connection, name: &str) -> Result<Option<Row>> {
     Ok(query.query_row([name], read).optional()?)
 }
 
-pub fn create(db: &Connection, name: &str) -> Result<Row> {
+/// Adds a ref with all but its numbers.
+pub fn create(db: &Connection, write: &pb::RefWrite) -> Result<Row> {
     // Versions start at the time in microseconds. No write is that quick, so a ref that is deleted
     // and made again never has a version that a stale owner still holds.
     let version =
         SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64;
-    let mut insert =
-        db.prepare_cached("INSERT INTO refs (name, version, value) VALUES (?, 0, x'')")?;
-    Ok(Row { id: insert.insert([name])?, version, ..Row::default() })
+    let nowhere = pb::Placement::default();
+    let pb::Placement { owner, queue, due_at } = write.placement.as_ref().unwrap_or(&nowhere);
+    let id = db
+        .prepare_cached(
+            "INSERT INTO refs (name, version, owner, queue, due_at, value)
+             VALUES (?, 0, ?, nullif(?, ''), ?, ?)",
+        )?
+        .insert(params![write.name, owner, queue, clamped(*due_at), write.value])?;
+    add_labels(db, id, write.labels.iter().flat_map(|it| &it.labels))?;
+    Ok(Row { id, version, ..Row::default() })
 }
 
 /// Stores the row's numbers, and `value` if there is a new one.
@@ -70,6 +78,12 @@ pub fn update(db: &Connection, row: &Row, value: Option<&[u8]>) -> Result<()> {
     )?
     .execute(params![version, request, events, inbox, drafts, value, row.id])?;
     Ok(())
+}
+
+/// Changes the placement and the labels, if the write has them.
+pub fn rearrange(db: &Connection, id: i64, write: &pb::RefWrite) -> Result<()> {
+    write.placement.iter().try_for_each(|placement| place(db, id, placement))?;
+    write.labels.iter().try_for_each(|it| label(db, id, &it.labels))
 }
 
 pub fn place(db: &Connection, id: i64, placement: &pb::Placement) -> Result<()> {
@@ -85,7 +99,7 @@ pub fn make_due(db: &Connection, id: i64) -> Result<bool> {
         > 0)
 }
 
-pub fn label(db: &Connection, id: i64, labels: &[String]) -> Result<()> {
+fn label(db: &Connection, id: i64, labels: &[String]) -> Result<()> {
     let mut current = db.prepare_cached("SELECT label FROM labels WHERE ref = ?")?;
     let current: Vec<String> =
         current.query_map([id], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?;
@@ -93,9 +107,17 @@ pub fn label(db: &Connection, id: i64, labels: &[String]) -> Result<()> {
         db.prepare_cached("DELETE FROM labels WHERE label = ? AND ref = ?")?
             .execute(params![gone, id])?;
     }
-    for new in labels.iter().filter(|label| !current.contains(label)) {
-        db.prepare_cached("INSERT OR IGNORE INTO labels VALUES (?, ?)")?
-            .execute(params![new, id])?;
+    add_labels(db, id, labels.iter().filter(|label| !current.contains(label)))
+}
+
+fn add_labels<'a>(
+    db: &Connection,
+    id: i64,
+    labels: impl Iterator<Item = &'a String>,
+) -> Result<()> {
+    let mut insert = db.prepare_cached("INSERT OR IGNORE INTO labels VALUES (?, ?)")?;
+    for label in labels {
+        insert.execute(params![label, id])?;
     }
     Ok(())
 }

@@ -1,5 +1,5 @@
--- Rows are appended in commit order, and found by the first eight bytes of their hash. That index
--- is the only place where a step is written at random, so it is kept as narrow as it can be.
+-- Rows are appended in commit order, and found through index.sql by `key`, the first eight bytes
+-- of their hash.
 CREATE TABLE objects (
     id INTEGER PRIMARY KEY,
     key INTEGER NOT NULL,
@@ -8,7 +8,6 @@ CREATE TABLE objects (
     -- The link table as it is, then the rest of the record as a zstd frame.
     data BLOB NOT NULL
 );
-CREATE INDEX objects_by_key ON objects (key);
 
 CREATE TABLE refs (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

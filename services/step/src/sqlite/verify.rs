@@ -55,7 +55,9 @@ impl Check<'_> {
     }
 
     fn object(&self, id: ObjectId, data: &[u8], is_step: Option<bool>) -> Result<()> {
-        self.links(&sound_record(id, data, is_step)?)
+        self.links(&sound_record(id, data, is_step)?)?;
+        let is_indexed = objects::exists(self.db, id)?;
+        is_indexed.then_some(()).ok_or_else(|| StoreError::Damaged("it is not in the index".into()))
     }
 
     fn refs(&mut self) -> Result<()> {

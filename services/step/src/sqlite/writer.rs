@@ -12,7 +12,7 @@ use rusqlite::Connection;
 use threadle_proto::pb;
 use threadle_service::now;
 use threadle_sqlite::{data_version, poll_interval};
-use tokio::sync::oneshot;
+use tokio::sync::oneshot::{self, Sender};
 
 use super::objects::Known;
 use super::{Shared, claim, logs};
@@ -23,11 +23,12 @@ use crate::store::{Claimed, Result};
 
 const MAX_BATCH: usize = 1024;
 
-type Reply<T> = oneshot::Sender<Result<T>>;
+/// A commit goes back with its result, since memory is slow to free on another core than took it.
+type Committed = (Result<Vec<pb::RefState>>, Prepared);
 
 enum Job {
-    Commit(Prepared, Reply<Vec<pb::RefState>>),
-    Claim(pb::ClaimRequest, Reply<Claimed>),
+    Commit(Prepared, Sender<Committed>),
+    Claim(pb::ClaimRequest, Sender<Result<Claimed>>),
     Stop,
 }
 
@@ -47,17 +48,17 @@ impl Writer {
     }
 
     pub async fn commit(&self, commit: Prepared) -> Result<Vec<pb::RefState>> {
-        self.submit(|reply| Job::Commit(commit, reply)).await
+        self.submit(|reply| Job::Commit(commit, reply)).await?.0
     }
 
     pub async fn claim(&self, request: pb::ClaimRequest) -> Result<Claimed> {
-        self.submit(|reply| Job::Claim(request, reply)).await
+        self.submit(|reply| Job::Claim(request, reply)).await?
     }
 
-    async fn submit<T>(&self, job: impl FnOnce(Reply<T>) -> Job) -> Result<T> {
+    async fn submit<T>(&self, job: impl FnOnce(Sender<T>) -> Job) -> Result<T> {
         let (reply, result) = oneshot::channel();
         self.jobs.send(job(reply)).map_err(|_| StoreError::Closed)?;
-        result.await.map_err(|_| StoreError::Closed)?
+        result.await.map_err(|_| StoreError::Closed)
     }
 
     pub fn stop(&self) {
@@ -108,7 +109,7 @@ impl Writing {
         }
     }
 
-    fn commit(&mut self, batch: Vec<(Prepared, Reply<Vec<pb::RefState>>)>) {
+    fn commit(&mut self, batch: Vec<(Prepared, Sender<Committed>)>) {
         let mut changes = Vec::new();
         let apply = |db: &Connection, known: &mut Known| {
             batch.iter().map(|(commit, _)| commit.apply(db, known, &mut changes)).collect()
@@ -119,8 +120,8 @@ impl Writing {
             self.unsynced_transaction(apply)
         };
         let results = results.unwrap_or_else(|error| vec![Err(error); batch.len()]);
-        for ((_, reply), result) in batch.into_iter().zip(results) {
-            let _ = reply.send(result);
+        for ((commit, reply), result) in batch.into_iter().zip(results) {
+            let _ = reply.send((result, commit));
         }
         changes.into_iter().for_each(|change| self.shared.feed.publish(change));
     }

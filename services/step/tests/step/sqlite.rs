@@ -55,9 +55,10 @@ async fn verify_names_each_kind_of_damage() {
         ("UPDATE refs SET value = x'05'", "a: the record is damaged"),
         (
             "PRAGMA writable_schema = ON;
-             UPDATE sqlite_schema SET sql = replace(sql, '(key)', '(is_step)') WHERE type = 'index'",
-            "objects_by_key",
+             UPDATE sqlite_schema SET sql = replace(sql, 'number', 'value') WHERE type = 'index'",
+            "entries_by_ref",
         ),
+        ("DELETE FROM new_keys WHERE id = 2", "not in the index"),
     ];
     for (sql, fault) in kinds {
         let (folder, _) = filled().await;
@@ -68,6 +69,48 @@ async fn verify_names_each_kind_of_damage() {
             "{sql}: {report:?}"
         );
     }
+}
+
+#[tokio::test]
+async fn objects_are_found_and_collected_in_both_parts_of_the_index() {
+    let folder = TempDir::new().unwrap();
+    let store = folder.open().await;
+    let (ids, objects): (Vec<_>, _) = (0..5000).map(|number| text(&number.to_string())).unzip();
+    let request = pb::CommitRequest { objects, ..Default::default() };
+    for _ in 0..2 {
+        store.commit(request.clone()).await.unwrap();
+    }
+    let db = Connection::open(folder.path().join("ledger.db")).unwrap();
+    let count = |table| db.query_one(&format!("SELECT count(*) FROM {table}"), [], |it| it.get(0));
+    let counts = || ["objects", "new_keys", "old_keys"].map(|table| count(table).unwrap());
+    let [all, new, old]: [u32; 3] = counts();
+    assert!(all == 5000 && new + old == all && (1..2000).contains(&new), "{all}, {new}, {old}");
+    for &id in ids.iter().step_by(50) {
+        assert!(store.record(id).await.unwrap().is_some());
+        assert_eq!(store.find(id.to_string()[..9].parse().unwrap(), false).await.unwrap(), [id]);
+    }
+
+    let collector = store.collector().await.unwrap();
+    collector.begin().await.unwrap();
+    collector.sweep(ids).await.unwrap();
+    assert_eq!(counts(), [0; 3]);
+}
+
+#[tokio::test]
+async fn an_earlier_format_is_upgraded_only_once_nobody_else_has_it_open() {
+    let (folder, id) = filled().await;
+    let earlier = Connection::open(folder.path().join("ledger.db")).unwrap();
+    let to_format_1 = "DROP VIEW indexed_objects; DROP TABLE new_keys; DROP TABLE old_keys;
+        CREATE INDEX objects_by_key ON objects (key); PRAGMA user_version = 1";
+    earlier.execute_batch(to_format_1).unwrap();
+    assert_eq!(Problem::from(Sqlite::open(folder.path()).err().unwrap()).reason, "STORE_IN_USE");
+    assert_eq!(earlier.pragma_query_value(None, "user_version", |it| it.get(0)), Ok(1));
+    drop(earlier);
+
+    let (store, other) = (folder.open().await, folder.open().await);
+    assert!(store.record(id).await.unwrap().is_some());
+    let report = other.verify().await.unwrap();
+    assert_eq!((report.faults, report.objects), (vec![], 2));
 }
 
 #[tokio::test]

@@ -47,6 +47,7 @@ pub async fn a_refused_commit_writes_nothing_and_spoils_no_other(backing: &impl 
         spoilt(&|it| it.checks.push(check("absent", version))),
         spoilt(&|it| it.refs.push(write("new", 0, value(2)))),
         spoilt(&|it| it.objects.push(vec![9])),
+        spoilt(&|it| it.object_ids.push(9)),
         spoilt(&|it| it.appends.push(append("old", Log::Unspecified, value(1)))),
         store.commit(pb::CommitRequest {
             checks: vec![check("old", version), check("absent", 0)],
@@ -59,10 +60,10 @@ pub async fn a_refused_commit_writes_nothing_and_spoils_no_other(backing: &impl 
         "{results:?}"
     );
     assert!(
-        results[4..7].iter().all(|it| matches!(it, Err(StoreError::Invalid(_)))),
+        results[4..8].iter().all(|it| matches!(it, Err(StoreError::Invalid(_)))),
         "{results:?}"
     );
-    assert!(results[7].is_ok());
+    assert!(results[8].is_ok());
     assert_eq!(store.record(id).await.unwrap(), None);
     assert_eq!(store.get_ref("new".into()).await.unwrap(), None);
     assert_eq!(
