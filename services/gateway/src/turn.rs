@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use threadle_config::{Agent, AgentKind};
 use threadle_proto::pb::turn_outcome::Kind;
 use threadle_proto::{Problem, pb};
@@ -132,9 +133,22 @@ impl Gateway {
     }
 
     async fn take(&self, turn: &Turn, live: &Live) -> Result<pb::TurnOutcome, Problem> {
-        if matches!(turn.agent.kind, AgentKind::Worker) {
-            return self.take_by_worker(turn, live).await;
-        }
+        let taking: BoxFuture<'_, _> = match &turn.agent.kind {
+            // It takes its pass only once there is a worker, as it may wait in a queue first.
+            AgentKind::Worker => return self.take_by_worker(turn, live).await,
+            AgentKind::Llm(llm) => {
+                Box::pin(async { self.take_journalled(turn, &Adapter::Llm(llm), live).await })
+            }
+            AgentKind::Acp(acp) => {
+                Box::pin(async { self.take_journalled(turn, &Adapter::Acp(acp), live).await })
+            }
+            AgentKind::Command(command) => Box::pin(self.take_stored(turn, command, live)),
+            AgentKind::Rehearsal => Box::pin(async {
+                let (transcript, result) =
+                    self.converse(turn, &Adapter::Rehearsal, live, live.unwanted()).await;
+                Ok(turn.conclude(&transcript, result))
+            }),
+        };
         let _pass = match self.pass_at_once(turn) {
             Some(pass) => pass,
             None => match Box::pin(self.wait_for_pass(turn, live.unwanted())).await {
@@ -142,21 +156,6 @@ impl Gateway {
                 Err(outcome) => return Ok(outcome),
             },
         };
-        let adapter = match &turn.agent.kind {
-            AgentKind::Llm(llm) => {
-                return Box::pin(self.take_journalled(turn, &Adapter::Llm(llm), live)).await;
-            }
-            AgentKind::Acp(acp) => {
-                return Box::pin(self.take_journalled(turn, &Adapter::Acp(acp), live)).await;
-            }
-            AgentKind::Rehearsal => Adapter::Rehearsal,
-            AgentKind::Command(command) => {
-                return Box::pin(self.take_stored(turn, command, live)).await;
-            }
-            AgentKind::Worker => unreachable!("a worker's turn was taken above"),
-        };
-        let (transcript, result) =
-            Box::pin(self.converse(turn, &adapter, live, live.unwanted())).await;
-        Ok(turn.conclude(&transcript, result))
+        taking.await
     }
 }

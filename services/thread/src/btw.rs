@@ -53,8 +53,8 @@ impl Threads {
         if is_poked || (has_next && (has_begun || thread.head.is_none())) {
             stored.thread.run.get_or_insert_default();
             // This runner holds no claim, and only works out what a real one would ask.
-            let mut runner =
-                Runner::new(self, Signals::default().subscribe(""), stored, place, true);
+            let (signal, share) = (Signals::default().subscribe(""), self.host.runs.take(0));
+            let mut runner = Runner::new(self, signal, stored, place, share);
             return Ok(runner
                 .draft(&mut Commit::default())
                 .await?

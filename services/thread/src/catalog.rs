@@ -15,6 +15,8 @@ use tonic::Code;
 use crate::receipt;
 
 const PREFIX: &str = "workflow/";
+/// A file that was accepted must still open after the operator has lowered the limits.
+pub const STORED_LIMITS: Limits = Limits { max_bytes: 256 << 20, max_depth: 256 };
 
 canonical! {
     struct Added {
@@ -44,6 +46,13 @@ pub fn source_of(source: Option<pb::WorkflowSource>) -> WorkflowSource {
     }
 }
 
+/// Has `parse` read a workflow's or a plan's files.
+pub fn parse_with<T>(source: WorkflowSource, parse: impl FnOnce(&Source) -> T) -> T {
+    let bytes = source.files.iter().map(|file| file.text.len()).sum();
+    let file = |SourceFile { path, text }| threadle_workflow::SourceFile { path, text };
+    heavy(bytes, || parse(&Source { files: source.files.into_iter().map(file).collect() }))
+}
+
 fn invalid(faults: &Faults) -> Problem {
     Problem::new(Code::InvalidArgument, "WORKFLOW_INVALID", faults)
         .hint("ValidateWorkflow returns every fault")
@@ -61,15 +70,17 @@ impl Catalog {
     /// Parses a workflow, and adds its files to the commit.
     fn parse(&self, source: WorkflowSource, commit: &mut Commit) -> Result<Pinned, Faults> {
         let id = commit.object(&Object::Workflow(source.clone()));
-        let workflow = self.parsed.get_or_insert_with(&id, || {
-            let bytes = source.files.iter().map(|file| file.text.len()).sum();
-            let files = source.files.into_iter();
-            let files = files
-                .map(|SourceFile { path, text }| threadle_workflow::SourceFile { path, text })
-                .collect();
-            heavy(bytes, || Workflow::parse(&Source { files }, &self.limits)).map(Arc::new)
-        })?;
-        Ok(Pinned { id, workflow })
+        self.parse_once(id, source, &self.limits)
+    }
+
+    fn parse_once(
+        &self,
+        id: ObjectId,
+        source: WorkflowSource,
+        limits: &Limits,
+    ) -> Result<Pinned, Faults> {
+        let parse = || parse_with(source, |files| Workflow::parse(files, limits)).map(Arc::new);
+        Ok(Pinned { id, workflow: self.parsed.get_or_insert_with(&id, parse)? })
     }
 
     pub fn take(
@@ -84,7 +95,7 @@ impl Catalog {
         match self.parsed.get(&id) {
             Some(workflow) => Ok(Pinned { id, workflow }),
             None => self
-                .parse(self.source(id).await?, &mut Commit::default())
+                .parse_once(id, self.source(id).await?, &STORED_LIMITS)
                 .map_err(|faults| invalid(&faults)),
         }
     }

@@ -100,10 +100,7 @@ impl Threads {
 
     /// Deletes the thread's stored turns, which has their gateways stop them.
     pub async fn drop_turns(&self, stored: &Stored, commit: &mut Commit) -> Result<(), Problem> {
-        let turns =
-            self.ledger.list_all(&TurnId::ref_prefix(&stored.thread.id.to_string())).await?;
-        turns.iter().for_each(|turn| commit.delete(&turn.name));
-        Ok(())
+        self.ledger.delete_all(commit, &TurnId::ref_prefix(&stored.thread.id.to_string())).await
     }
 }
 

@@ -30,7 +30,8 @@ impl Refusal {
             Self::Running => (
                 "THREAD_RUNNING",
                 format!(
-                    "wait with `threadle thread join {id}`, or pause it first with `threadle thread pause {id}`"
+                    "send it a note with `threadle btw {id} \"…\"`, wait with `threadle thread join {id}`, \
+                     or pause it with `threadle thread pause {id}`"
                 ),
             ),
             Self::Suspended(_) => {

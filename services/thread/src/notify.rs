@@ -93,9 +93,11 @@ pub async fn deliver(notify: &Notify, notification: &Notification) -> Result<(),
             let result = tokio::time::timeout(notify.timeout, attempt)
                 .await
                 .unwrap_or_else(|late| Err(late.into()));
-            result.map_err(|error| {
-                format!("the notify {what} failed for thread {}: {error:#}", notification.thread)
-            })
+            let subject = match notification.thread.as_str() {
+                "" => "a plan".to_owned(),
+                thread => format!("thread {thread}"),
+            };
+            result.map_err(|error| format!("the notify {what} failed for {subject}: {error:#}"))
         };
     let (mut command, mut webhook) =
         (Box::pin(run(notify, notification)), Box::pin(post(notify, notification)));

@@ -13,6 +13,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use threadle_proto::pb::thread_event::Kind;
 use threadle_proto::pb::turn_outcome::Kind as Outcome;
 use threadle_proto::{Problem, pb};
@@ -73,11 +74,9 @@ pub async fn take_over(threads: Arc<Threads>) {
 }
 
 impl Threads {
-    async fn go_on(self: &Arc<Self>, stored: Stored, signal: Signal, loading: Share) {
-        let place = self.place(&self.patient, stored.thread.origin, stored.thread.head).await;
-        drop(loading);
-        match place {
-            Ok(place) => Box::new(Runner::new(self, signal, stored, place, true)).run().await,
+    async fn go_on(self: &Arc<Self>, stored: Stored, signal: Signal, share: Share) {
+        match self.place(&self.patient, stored.thread.origin, stored.thread.head).await {
+            Ok(place) => Runner::new(self, signal, stored, place, share).run().await,
             Err(problem) => self.give_up(stored.claim(), &problem).await,
         }
     }
@@ -132,20 +131,21 @@ impl Runner {
         signal: Signal,
         stored: Stored,
         place: Place,
-        resumed: bool,
-    ) -> Self {
-        Self {
+        share: Share,
+    ) -> Box<Self> {
+        Box::new(Self {
             threads: Arc::clone(threads),
             prompt: threads.host.prompts.take(place.task.as_ref().map_or(0, String::len)),
+            // A thread that is already stored may have had a turn begun for it.
+            resumed: stored.state.version != 0,
             signal,
             stored,
             place,
             follower: None,
             order: None,
-            resumed,
             post: mail::Post::default(),
-            share: threads.host.runs.take(1),
-        }
+            share,
+        })
     }
 
     /// Refuses a run that this process has no room for.
@@ -153,7 +153,12 @@ impl Runner {
         self.share.check().and_then(|()| self.prompt.check())
     }
 
-    pub async fn run(mut self: Box<Self>) {
+    /// Boxed, since spawning moves a future some ten times, and this one takes kilobytes.
+    pub fn run(self: Box<Self>) -> BoxFuture<'static, ()> {
+        Box::pin(self.advance_while_held())
+    }
+
+    async fn advance_while_held(mut self: Box<Self>) {
         let (run, _active) = crate::telemetry::running(&self.stored.thread);
         loop {
             let thread = &self.stored.thread;
@@ -195,9 +200,7 @@ impl Runner {
             }
             return Box::pin(self.finish(change, halt, Receipt::default())).await;
         }
-        if self.may_be_held_up()
-            && let Some(flow) = Box::pin(self.before_turn()).await?
-        {
+        if let Some(flow) = self.before_turn().await? {
             return Ok(flow);
         }
         let mut draft = match self.draft(&mut change.commit).await? {

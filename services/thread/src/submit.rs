@@ -159,8 +159,8 @@ impl Threads {
             stored.thread.updated_at = run.started_at;
             stored.begin_run(&mut change, run, placement);
         }
-        let mut runner =
-            Box::new(Runner::new(self, self.patient.signal(&stored.name), stored, place, !is_new));
+        let (signal, share) = (self.patient.signal(&stored.name), self.host.runs.take(1));
+        let mut runner = Runner::new(self, signal, stored, place, share);
         runner.check_agent()?;
         // A plan's tasks were admitted with their plan.
         if !runner.stored.thread.run.as_ref().is_some_and(plans::is_own)

@@ -126,3 +126,12 @@ fn a_remote_callers_directory_must_lie_in_the_servers_workspace() {
     assert_eq!(inside, home.path("work/sub").to_str().unwrap());
     assert_eq!(server.remote().error(&start("data"))["reason"], "DIRECTORY_INVALID");
 }
+
+#[test]
+fn a_thread_goes_on_after_the_limit_on_workflows_is_lowered() {
+    let home = home("");
+    let id = home.field("thread start chore -p go --agent rehearsal", "/id");
+    home.write("config.toml", "[limits]\nworkflow_depth = 2");
+    assert_eq!(home.run("workflow validate .workflows/chore.yaml").code, Some(1));
+    assert_eq!(state(&home.json(&format!("thread resume {id}"))), "ended");
+}

@@ -11,7 +11,7 @@ use threadle_plan::{Board, Flow, Launch};
 use threadle_proto::{Problem, pb};
 use threadle_record::thread::{Request, Rest, Run, Thread};
 use threadle_record::{Object, Origin, ThreadId};
-use threadle_service::{Commit, Signal, heavy, now, problems};
+use threadle_service::{Commit, heavy, now, problems};
 
 use super::{Plans, run_id};
 use crate::catalog::Pinned;
@@ -26,13 +26,12 @@ use crate::{Threads, list};
 const RESUMES_AT_ONCE: usize = 64;
 
 /// Threads that are in a commit, each with its place among the commit's writes.
-pub struct Launched(Vec<(usize, Stored, Place, Signal)>);
+pub struct Launched(Vec<(usize, Box<Runner>)>);
 
 impl Launched {
     pub fn start(self, threads: &Arc<Threads>, states: &[pb::RefState]) {
-        for (index, mut stored, place, signal) in self.0 {
-            stored.state = states[index];
-            let runner = Box::new(Runner::new(threads, signal, stored, place, false));
+        for (index, mut runner) in self.0 {
+            runner.stored.state = states[index];
             threads.host.spawn_work(runner.run());
         }
     }
@@ -85,8 +84,8 @@ impl Plans {
             for event in &change.events {
                 commit.append(&stored.name, pb::Log::Events, event);
             }
-            let signal = threads.patient.signal(&stored.name);
-            launched.push((index, stored, place, signal));
+            let (signal, share) = (threads.patient.signal(&stored.name), threads.host.runs.take(1));
+            launched.push((index, Runner::new(threads, signal, stored, place, share)));
         }
         Ok(Launched(launched))
     }

@@ -16,8 +16,8 @@ use threadle_service::{Commit, heavy, now, problems, tombstone};
 use tonic::Code;
 
 use super::Plans;
-use super::stored::{Stored, to_parse};
-use crate::catalog::source_of;
+use super::stored::Stored;
+use crate::catalog::{parse_with, source_of};
 use crate::create::title;
 use crate::receipt;
 
@@ -112,7 +112,6 @@ impl Plans {
         commit: &mut Commit,
     ) -> Result<Definition, Problem> {
         let source = source_of(Some(source));
-        let bytes = source.files.iter().map(|file| file.text.len()).sum();
         let objection = |named: Named<'_>| match named {
             Named::Agent(name) if plan.agent != REHEARSAL && plan.agent != name => {
                 self.objection_to(name)
@@ -120,9 +119,9 @@ impl Plans {
             Named::Agent(_) | Named::Workflow(_) => None,
         };
         let limits = &self.threads.catalog.limits;
-        let parse = || Definition::parse(&to_parse(source.clone()), limits, &objection);
-        let definition = heavy(bytes, parse)
-            .map_err(|faults| Problem::new(Code::InvalidArgument, "PLAN_INVALID", faults))?;
+        let definition =
+            parse_with(source.clone(), |files| Definition::parse(files, limits, &objection))
+                .map_err(|faults| Problem::new(Code::InvalidArgument, "PLAN_INVALID", faults))?;
         plan.source = Some(commit.object(&Object::Workflow(source)));
         Ok(definition)
     }

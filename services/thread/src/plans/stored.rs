@@ -6,19 +6,15 @@ use threadle_config::REHEARSAL;
 use threadle_plan::record::{Event, Plan, State};
 use threadle_plan::{Board, Definition, Setup};
 use threadle_proto::{Problem, pb};
-use threadle_record::{SourceFile, WorkflowSource};
 use threadle_service::ledger::decode;
 use threadle_service::lookup::Kind;
-use threadle_service::{Commit, Ledger, heavy, problems};
-use threadle_workflow::{Limits, Source};
+use threadle_service::{Commit, Ledger, problems};
 
 use super::Plans;
+use crate::catalog::{STORED_LIMITS, parse_with};
 
 pub const EVERY_PLAN: &str = "plan";
 pub const RUNNING_PLAN: &str = "plan=running";
-
-/// A plan that was accepted must still open after the operator has lowered the limits.
-const STORED_LIMITS: Limits = Limits { max_bytes: 256 << 20, max_depth: 256 };
 
 #[derive(Clone)]
 pub struct Stored {
@@ -77,11 +73,6 @@ impl Stored {
     }
 }
 
-pub fn to_parse(source: WorkflowSource) -> Source {
-    let file = |SourceFile { path, text }| threadle_workflow::SourceFile { path, text };
-    Source { files: source.files.into_iter().map(file).collect() }
-}
-
 impl Plans {
     /// The board before any event.
     pub(super) fn set_up(&self, plan: &Plan, definition: Definition, input: String) -> Replay {
@@ -105,8 +96,7 @@ impl Plans {
                 let threadle_record::Object::Workflow(source) = ledger.object(id).await? else {
                     return Err(problems::damaged(format_args!("{id} is not a plan's file")));
                 };
-                let bytes = source.files.iter().map(|file| file.text.len()).sum();
-                heavy(bytes, || Definition::parse(&to_parse(source), &STORED_LIMITS, &|_| None))
+                parse_with(source, |files| Definition::parse(files, &STORED_LIMITS, &|_| None))
                     .map_err(problems::damaged)?
             }
             None => Definition::for_goal(),

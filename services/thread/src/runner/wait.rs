@@ -18,49 +18,53 @@ use crate::rules::{self, Order};
 use crate::stored::{Change, QUEUE};
 
 impl Runner {
-    /// False for most turns, which are then spared the large future of [`Self::before_turn`].
-    pub(super) fn may_be_held_up(&self) -> bool {
-        let run = self.current();
-        run.wait.is_some() || run.max_time.is_some() || self.threads.host.draining.is_cancelled()
-    }
-
     /// Sees to whatever comes before the next turn. `None` means that the turn can begin.
     pub(super) async fn before_turn(&mut self) -> Result<Option<ControlFlow<()>>, Problem> {
         let (host, run) = (&self.threads.host, self.current());
+        let is_draining = host.draining.is_cancelled();
         if rules::deadline(run).is_some_and(|deadline| now() >= deadline) {
-            let (mut change, reason) = (Change::default(), rules::out_of_time(run));
-            self.threads.drop_turns(&self.stored, &mut change.commit).await?;
-            return self.fail(change, reason).await.map(Some);
+            return Box::pin(self.run_out_of_time()).await.map(Some);
         }
-        if host.draining.is_cancelled() && host.mode == Mode::Command {
+        if is_draining && host.mode == Mode::Command {
             self.order = Some(Order::Stop);
             return Ok(Some(ControlFlow::Continue(())));
         }
         let is_early =
             run.wait.as_ref().and_then(|wait| wait.until).is_some_and(|until| now() < until);
         if is_early || run.waits_for_human() {
-            return self.rest(Change::default()).await.map(Some);
+            return Box::pin(self.rest(Change::default())).await.map(Some);
         }
-        if host.draining.is_cancelled() {
+        if is_draining {
             // The mail that ended a wait has been read, so no other would make the thread due.
             if let Some(wait) = &mut self.current_mut().wait {
                 wait.until.get_or_insert(0);
             }
-            return self.rest(Change::default()).await.map(Some);
+            return Box::pin(self.rest(Change::default())).await.map(Some);
         }
-        // The wait is cleared now, since a commit during the turn would void the turn's claim.
-        let is_over = match &run.wait {
-            Some(wait) if wait.reason.is_empty() && wait.until.is_some() => {
-                self.threads.gateway.clone().list_agents(pb::ListAgentsRequest {}).await.is_ok()
-            }
-            wait => wait.as_ref().is_some_and(|wait| !wait.reason.is_empty()),
-        };
-        if is_over {
+        if let Some(wait) = run.wait.clone() {
+            Box::pin(self.clear_if_over(wait)).await?;
+        }
+        Ok(None)
+    }
+
+    async fn run_out_of_time(&mut self) -> Flow {
+        let (mut change, reason) = (Change::default(), rules::out_of_time(self.current()));
+        self.threads.drop_turns(&self.stored, &mut change.commit).await?;
+        self.fail(change, reason).await
+    }
+
+    /// This comes before the turn, since a commit during the turn would void the turn's claim.
+    async fn clear_if_over(&mut self, wait: Wait) -> Result<(), Problem> {
+        let (is_retry, mut gateway) = (!wait.reason.is_empty(), self.threads.gateway.clone());
+        let is_for_gateway = !is_retry && wait.until.is_some();
+        if is_retry
+            || (is_for_gateway && gateway.list_agents(pb::ListAgentsRequest {}).await.is_ok())
+        {
             let mut change = Change::default();
             self.stored.set_wait(&mut change, None);
             self.save(change).await?;
         }
-        Ok(None)
+        Ok(())
     }
 
     pub(super) async fn park(
