@@ -3,6 +3,7 @@
 import { element, find, following, parse, toast } from "./dom.js";
 import { refresh } from "./live.js";
 import { answer, post, updates } from "./server.js";
+import * as token from "./token.js";
 
 const NOTICES = "threadle-notices";
 
@@ -40,8 +41,9 @@ async function ask(form) {
 
 async function submit(event) {
   const { target: form, submitter } = event;
-  if (event.defaultPrevented || "plain" in form.dataset) return;
+  if (event.defaultPrevented) return;
   event.preventDefault();
+  if ("signsOut" in form.dataset) return signOut();
   if ("filter" in form.dataset) return filter(form);
   if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
   const complaint = find(".form-error", form);
@@ -54,6 +56,11 @@ async function submit(event) {
     else toast(error.message, { isBad: true });
   }
   form.ariaBusy = null;
+}
+
+function signOut() {
+  token.forget();
+  location.assign("/sign-in");
 }
 
 function filter(form) {

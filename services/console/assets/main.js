@@ -63,9 +63,15 @@ document.addEventListener("keydown", (event) => {
 document.addEventListener("toggle", loadShown, { capture: true });
 document.addEventListener("refreshed", loadShown);
 
-find(`nav [data-name="${find("nav").dataset.section}"]`).ariaCurrent = "page";
-scrollToEnd();
-loadShown();
-composer.start();
-forms.start();
-live.start();
+/** Does nothing on a page that has no sections, such as the sign-in page. */
+export function start() {
+  if (!find("nav")) return;
+  find(`nav [data-name="${find("nav").dataset.section}"]`).ariaCurrent = "page";
+  scrollToEnd();
+  loadShown();
+  composer.start();
+  forms.start();
+  live.start();
+}
+
+start();

@@ -1,9 +1,16 @@
 // Requests to the console. Whatever goes wrong is thrown as an error that a person can read.
 
-export async function request(url, options) {
-  const response = await fetch(url, options).catch((error) => {
+import * as token from "./token.js";
+
+export function send(url, { headers, ...options } = {}) {
+  const bearer = token.kept() && { authorization: `Bearer ${token.kept()}` };
+  return fetch(url, { ...options, headers: { ...bearer, ...headers } }).catch((error) => {
     throw error.name === "AbortError" ? error : new Error("cannot reach Threadle");
   });
+}
+
+export async function request(url, options) {
+  const response = await send(url, options);
   if (response.ok) return response;
   const { error } = await response.json().catch(() => ({}));
   const text = error ? `${error.message}\n${error.hint}`.trim() : response.statusText;

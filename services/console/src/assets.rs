@@ -22,10 +22,12 @@ const ASSETS: &[(&str, &str)] = assets![
     "dom.js",
     "draft.js",
     "forms.js",
+    "gate.js",
     "live.js",
     "main.js",
     "morph.js",
     "server.js",
+    "token.js",
     "logo.svg",
 ];
 

@@ -1,5 +1,5 @@
-//! What every request passes: no other site can use a browser's cookie, by a request of its own or
-//! by pointing its name at this machine, and no page runs or loads anything from elsewhere.
+//! What every request passes: no other site can call the console through a browser, directly or by
+//! pointing its name at this machine, and no page runs or loads anything from elsewhere.
 
 use std::net::IpAddr;
 
@@ -13,7 +13,7 @@ use threadle_client::Problem;
 use tonic::Code;
 
 use crate::error::HttpError;
-use crate::{Console, pages};
+use crate::{Console, pages, sign_in};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
                       connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
@@ -29,13 +29,15 @@ const HEADERS: [(HeaderName, &str); 5] = [
 
 pub async fn guard(State(console): State<Console>, request: Request, next: Next) -> Response {
     let accept = text(request.headers(), header::ACCEPT);
-    let page = accept.is_some_and(|it| it.contains("text/html")).then(|| request.uri().clone());
+    let wants_page = accept.is_some_and(|it| it.contains("text/html"));
+    let has_token = request.headers().contains_key(header::AUTHORIZATION);
     let mut response = match check(request.headers(), &console.host.config.console.hosts) {
         Err(problem) => HttpError(problem).into_response(),
         Ok(()) => {
             let mut response = next.run(request).await;
-            match (response.extensions_mut().remove::<Problem>(), page) {
-                (Some(problem), Some(uri)) => pages::problem(&problem, &uri),
+            match response.extensions_mut().remove::<Problem>().filter(|_| wants_page) {
+                Some(problem) if problem.code != Code::Unauthenticated => pages::problem(&problem),
+                Some(_) if !has_token => (response.status(), sign_in::page()).into_response(),
                 _ => response,
             }
         }
@@ -50,7 +52,7 @@ pub fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
-pub fn authority(headers: &HeaderMap) -> Option<Authority> {
+fn authority(headers: &HeaderMap) -> Option<Authority> {
     text(headers, header::HOST).filter(|host| !host.contains('@'))?.parse().ok()
 }
 

@@ -24,18 +24,16 @@ mod transcript;
 mod updates;
 
 use askama::Template;
+use axum::http::StatusCode;
 use axum::http::header::LOCATION;
-use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 use serde::Deserialize;
 use threadle_client::Problem;
-use tonic::Code;
 
 use self::show::Html;
 use crate::Console;
 use crate::error::{HttpError, status_of};
-use crate::sign_in::SignInPage;
 
 type Result<T = Response> = std::result::Result<T, HttpError>;
 
@@ -92,12 +90,8 @@ struct ProblemPage<'a> {
     problem: &'a Problem,
 }
 
-/// What a browser that asked for `uri` is shown in place of an error's JSON.
-pub fn problem(problem: &Problem, uri: &Uri) -> Response {
+/// What a browser is shown in place of an error's JSON.
+pub fn problem(problem: &Problem) -> Response {
     let status = status_of(problem.code);
-    let page = match problem.code {
-        Code::Unauthenticated => render(&SignInPage { next: &uri.to_string(), error: "" }),
-        _ => render(&ProblemPage { status, problem }),
-    };
-    (status, page).into_response()
+    (status, render(&ProblemPage { status, problem })).into_response()
 }

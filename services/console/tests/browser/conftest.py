@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from rig import CONSOLE, READER, Console
+from rig import CONSOLE, READER, READY, Console
 from scripted import Model
 
 from harness import BINARY, PATIENCE
@@ -94,6 +94,7 @@ def page(browser, console):
         page.on("console", check_message)
         page.on("request", check_request)
         page.goto(console.link)
+        page.wait_for_selector(READY)
         yield page
     assert faults == []
 
@@ -102,8 +103,8 @@ def page(browser, console):
 def replica(stopped_server, spawn):
     """Starts `threadle-console` in front of the server."""
 
-    def start():
-        options = ["--http", "127.0.0.1:0", "--thread-url", f"http://{stopped_server.address}"]
+    def start(address="127.0.0.1:0"):
+        options = ["--http", address, "--thread-url", f"http://{stopped_server.address}"]
         return Console.of(spawn(CONSOLE, *options), stopped_server.data)
 
     return start

@@ -9,18 +9,17 @@ from harness import BINARY, PATIENCE, Program
 
 CONSOLE = Path(BINARY).with_name("threadle-console")
 READER = "a-token-that-only-reads"
-# A page shows its controls a moment before its scripts have run, which marks the current section.
-READY = "body:has(nav [aria-current])"
+# A page takes the place of the sign-in page a moment after a browser has loaded that.
+READY = "nav [aria-current]"
 
 
 def button(within, name):
-    found = within.get_by_role("button", name=name, exact=True)
-    return found.and_(found.page.locator(f"{READY} button"))
+    return within.get_by_role("button", name=name, exact=True)
 
 
 def say(page, text):
     """Types into the composer, and presses Enter."""
-    page.locator(f"{READY} #composer textarea").fill(text)
+    page.locator("#composer textarea").fill(text)
     page.keyboard.press("Enter")
 
 

@@ -1,10 +1,13 @@
-"""Who may use the console, over plain HTTP requests."""
+"""Who may use the console."""
 
 import socket
 import ssl
 import subprocess
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
-from rig import READER
+from playwright.sync_api import expect
+from rig import READER, button
 
 from harness import BINARY, PATIENCE, REVIEW
 from threadle import Client
@@ -49,37 +52,50 @@ def test_an_open_page_does_not_hold_up_a_stop(start):
         assert console.process.wait(PATIENCE) == 0
 
 
-def test_the_link_sets_a_cookie_once(console):
-    browser = console.http()
-    cookie = browser.get(console.link).headers["set-cookie"]
-    assert "HttpOnly" in cookie and "SameSite=Strict" in cookie
-    assert browser.get("/").status_code == 200
-    assert console.http().get(console.link).status_code == 401
-
-    browser.post("/sign-out")
-    assert browser.get("/").status_code == 401
+def test_the_link_hands_its_token_over_once_and_not_for_being_fetched(console):
+    http, form = console.http(), {"code": console.link.rsplit("=", 1)[1]}
+    assert console.token not in http.get(console.link).text
+    assert http.post("/sign-in", data=form).text == console.token
+    assert reason(http.post("/sign-in", data=form)) == (401, "TOKEN_INVALID")
 
 
-def test_a_cookie_from_one_replica_works_on_another(console, replica):
-    first, second = replica(), replica()
-    public = {"Host": "team.example", "Origin": "https://team.example"}
-    assert first.http().post("/sign-in", data={"token": "wrong"}).status_code == 401
-    form = {"token": f" {READER}\r\n", "next": "//other.example"}
-    signed_in = first.http().post("/sign-in", data=form, headers=public)
-    assert signed_in.headers["location"] == "/"
-    cookie, attributes = signed_in.headers["set-cookie"].split(";", 1)
-    assert "Secure" in attributes
+def test_another_port_of_the_same_host_gets_nothing_from_a_signed_in_browser(page, console):
+    seen = []
 
-    first.process.terminate()
-    assert first.process.wait(PATIENCE) == 0
-    assert second.http().get("/", headers={**public, "Cookie": cookie}).status_code == 200
+    class Neighbour(BaseHTTPRequestHandler):
+        def do_GET(self):
+            seen.extend(name.lower() for name in self.headers)
+            self.send_error(404)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Neighbour) as server:
+        Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        tab = page.context.new_page()
+        tab.goto(f"http://127.0.0.1:{server.server_port}/")
+        server.shutdown()
+    assert "host" in seen and not {"cookie", "authorization"} & set(seen)
+    assert tab.evaluate("localStorage.length") == 0 and page.context.cookies() == []
+    tab.goto(console.url)
+    expect(button(tab, "Sign out")).to_be_visible()
+
+
+def test_a_browser_stays_signed_in_when_another_replica_answers(browser, console, replica):
+    first = replica()
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto(first.link)
+        expect(button(page, "Sign out")).to_be_visible()
+        first.process.terminate()
+        assert first.process.wait(PATIENCE) == 0
+        replica(first.url.removeprefix("http://"))
+        page.get_by_role("link", name="Plans").click()
+        expect(page.get_by_text("No plans yet")).to_be_visible()
 
 
 def test_other_hosts_and_origins_are_refused_whatever_the_token(console):
     http = console.http(console.token)
     assert reason(http.get("/", headers={"Host": "other.example"})) == (403, "HOST_NOT_ALLOWED")
     foreign = {"Origin": "http://127.0.0.1:1"}
-    assert reason(http.post("/sign-out", headers=foreign)) == (403, "ORIGIN_NOT_ALLOWED")
+    assert reason(http.post("/chats", headers=foreign)) == (403, "ORIGIN_NOT_ALLOWED")
     upgrade = {**foreign, "Connection": "upgrade", "Upgrade": "websocket"}
     assert reason(http.get("/ws/chat/any", headers=upgrade)) == (403, "ORIGIN_NOT_ALLOWED")
     assert console.http().get("/healthz", headers={"Host": "other.example"}).status_code == 200
@@ -97,13 +113,13 @@ def test_servers_share_a_machine_unless_one_is_told_to_use_a_taken_port(start):
     assert f"the console cannot listen on {taken}" in refused.stderr
 
 
-def test_with_tls_a_silent_peer_holds_up_nobody_and_the_cookie_is_secure(start, tmp_path):
+def test_with_tls_a_silent_peer_holds_up_nobody(start, tmp_path):
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
     files = "-addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
     subprocess.run(f"{request} {files}".split(), cwd=tmp_path, check=True, capture_output=True)
     console = start('[server]\ntls = { cert = "cert.pem", key = "key.pem" }')
     assert console.url.startswith("https://")
     with socket.create_connection(("127.0.0.1", int(console.url.rsplit(":", 1)[1]))):
-        browser = console.http(verify=ssl.create_default_context(cafile=tmp_path / "cert.pem"))
-        assert "Secure" in browser.get(console.link).headers["set-cookie"]
+        trusted = ssl.create_default_context(cafile=tmp_path / "cert.pem")
+        browser = console.http(console.token, verify=trusted)
         assert browser.get("/").status_code == 200

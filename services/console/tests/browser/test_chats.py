@@ -14,7 +14,7 @@ HOSTILE = """<script>window.hacked = true</script>
 
 <img src=x onerror="window.hacked = true"> <a href="javascript:window.hacked = true">raw</a>
 [link](javascript:window.hacked=true) [encoded](&#106;avascript:window.hacked=true)
-![image](http://localhost/pixel.png) <iframe src="/"></iframe> <form action="/sign-out">
+![image](http://localhost/pixel.png) <iframe src="/"></iframe> <form action="/chats">
 
 | a |
 | :-: |
@@ -65,6 +65,23 @@ def test_a_failed_turn_says_why_and_a_refused_message_is_given_back(page, client
     say(page, "Are you there?")
     expect(page.locator(".toast.bad")).to_contain_text("paused")
     expect(page.locator("#composer textarea")).to_have_value("Are you there?")
+
+
+def test_a_chat_is_resumed_stopped_and_closed(page, client, model):
+    model.on("Explain leases", "A lease", Event())
+    session = client.pause_session(client.create_session().id)
+    page.goto(f"/chats/{session.id}")
+    expect(page.locator("#composer textarea")).to_be_focused()
+    button(page, "Resume").click()
+    expect(button(page, "Resume")).to_have_count(0)
+    page.locator("#composer textarea").fill("Explain leases")
+    button(page, "Send").click()
+    expect(page.locator("#draft")).to_contain_text("A lease")
+    button(page, "Stop").click()
+    expect(page.locator(".reply")).to_contain_text("A lease")
+    page.on("dialog", lambda dialog: dialog.accept())
+    button(page, "Close").click()
+    expect(page.locator(".heading .badge")).to_have_text("closed")
 
 
 @pytest.mark.parametrize("where", ["chat", "thread"])
@@ -149,7 +166,7 @@ def test_hostile_markdown_is_shown_as_text(page, client, chat, model):
     def check(*places):
         for place in places:
             expect(page.locator(place)).to_contain_text("<script>window.hacked = true<")
-        acting = "script, img, iframe, [onerror], [href^=javascript], [action='/sign-out']"
+        acting = "script, img, iframe, [onerror], [href^=javascript], [action='/chats']"
         expect(page.locator("main").locator(acting)).to_have_count(0)
         assert page.evaluate("window.hacked") is None
 

@@ -3,7 +3,7 @@
 from threading import Event
 
 from playwright.sync_api import expect
-from rig import READER, button
+from rig import READER, READY, button
 
 from harness import PATIENCE, REVIEW, until
 from threadle import PermanentError, Reply, workflow_from_text
@@ -38,6 +38,9 @@ def test_the_overview_puts_what_needs_a_human_first_and_filters_as_you_type(page
 
 
 def test_the_workflow_that_the_form_offers_runs_as_it_is(page):
+    button(page, "New thread").click()
+    button(page, "Cancel").click()
+    expect(page.locator("dialog")).to_be_hidden()
     button(page, "New thread").click()
     page.get_by_label("Task", exact=True).fill("Say hello")
     page.get_by_label("Agent").fill("rehearsal")
@@ -77,6 +80,26 @@ def test_a_plan_shows_its_graph_bids_and_reflection_as_it_goes(page, client, ser
     expect(page.locator(".node.good")).to_have_count(2)
 
 
+def test_a_failed_plan_is_resumed_and_cancelled(page, client, serve):
+    def play(turn):
+        if not mended.is_set():
+            raise PermanentError("not yet")
+        turn.wait_cancelled(PATIENCE)
+        return "Too late."
+
+    mended = Event()
+    serve(play)
+    plan = client.start_plan(workflow_from_text("name: p\ntasks: {a: {agent: team, prompt: Go.}}"))
+    page.goto(f"/plans/{plan.id}")
+    expect(page.locator(".heading .badge")).to_have_text("failed")
+    mended.set()
+    button(page, "Resume").click()
+    expect(page.locator(".heading .badge")).to_have_text("running")
+    page.on("dialog", lambda dialog: dialog.accept())
+    button(page, "Cancel").click()
+    expect(page.locator(".heading .badge")).to_have_text("cancelled")
+
+
 def test_a_dead_letter_is_replayed(page, client):
     page.goto("/bus")
     expect(page.get_by_text("Every mailbox is empty")).to_be_visible()
@@ -104,10 +127,14 @@ def test_signing_in_with_a_token_leads_back_to_the_page_that_was_wanted(page):
     button(page, "Sign out").click()
     expect(page.get_by_label("Token")).to_be_visible()
     page.goto("/plans")
-    page.get_by_label("Token").fill(READER)
+    page.get_by_label("Token").fill("wrong")
+    page.get_by_role("button", name="Sign in").click()
+    expect(page.get_by_role("alert")).to_contain_text("token")
+    page.get_by_label("Token").fill(f" {READER} ")
     page.keyboard.press("Enter")
     expect(page.get_by_text("No plans yet")).to_be_visible()
-    assert page.evaluate("document.cookie") == ""
+    page.goto("/threads/0000000000")
+    expect(page.get_by_role("heading")).to_have_text("404 Not Found")
 
 
 def test_no_page_is_wider_than_a_phone(page, client):
@@ -120,7 +147,8 @@ def test_no_page_is_wider_than_a_phone(page, client):
     page.set_viewport_size({"width": 360, "height": 740})
     lists = ["/", "/chats", "/supervisor", "/plans", "/bus", "/agents"]
     for path in [*lists, f"/threads/{thread.id}", f"/chats/{chat.id}", f"/plans/{plan.id}"]:
-        assert page.goto(path).ok
+        page.goto(path)
+        page.wait_for_selector(READY)
         too_wide = page.locator("html, main, nav, .scroller, .panel").evaluate_all(
             "(all) => all.filter((it) => it.scrollWidth > it.clientWidth).map((it) => it.tagName)"
         )

@@ -3,7 +3,7 @@
 from threading import Event
 
 from playwright.sync_api import expect
-from rig import button, say
+from rig import READY, button, say
 from scripted import call
 
 from harness import PATIENCE, REVIEW, team
@@ -101,6 +101,39 @@ def test_a_thread_is_stopped_resumed_with_a_message_and_cancelled(page, client, 
     expect(page.locator(".timeline .btw")).to_have_count(1)
 
 
+def test_a_thread_is_paused_after_its_step_and_a_long_step_is_read_whole(page, client, serve):
+    def wordy(turn):
+        paused.wait(PATIENCE)
+        return Reply({"$status": "drafted"}, "word " * 11_000 + "<b>end</b>")
+
+    paused = Event()
+    serve(wordy)
+    thread = client.run(REVIEW, "Explain leases", agent="team", detach=True)
+    page.goto(f"/statuses/{thread.id}")
+    button(page, "Pause").click()
+    expect(page.locator("#toasts")).to_contain_text("It will pause")
+    assert page.url.endswith(f"/threads/{thread.id}")
+    button(page, "Dismiss").click()
+    paused.set()
+    expect(page.locator(".heading .badge")).to_have_text("idle")
+    expect(page.locator(".step h2")).to_have_text(["writer"])
+    page.get_by_role("link", name="Read all of it").click()
+    expect(page.locator("pre.whole")).to_contain_text("<b>end</b>")
+
+
+def test_on_a_phone_a_status_is_shown_refreshed_and_taken_over(page, client, model):
+    model.on("", '{"$status": "ok", "goal": "Leases", "progress": "A draft exists"}')
+    thread = client.run(REVIEW, "Explain leases", agent="rehearsal", until_role="reviewer")
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(f"/threads/{thread.id}")
+    button(page, "Details").click()
+    expect(page.locator(".step")).to_be_hidden()
+    button(page, "Refresh").click()
+    expect(page.locator("#status")).to_contain_text("A draft exists")
+    button(page, "Take over").click()
+    expect(page.locator(".said")).to_contain_text("A draft exists")
+
+
 def test_a_step_shows_its_tool_calls_and_tokens_and_the_question_it_asked(page, client, model):
     model.on("Explain leases", call("ask_human", question="For whom?", options=["Experts"]))
     model.on("Experts", "---\n$status: drafted\n---\nA lease expires.")
@@ -133,6 +166,7 @@ def test_a_page_says_when_it_is_cut_off_and_catches_up_after_a_restart(
 ):
     thread = client.start(REVIEW, "Explain leases", agent="rehearsal")
     page.goto(f"/threads/{thread.id}")
+    page.wait_for_selector(READY)
     console.process.kill()
     console.process.wait()
     expect(page.locator("#offline")).to_contain_text("cannot reach Threadle")
