@@ -1,8 +1,8 @@
-//! The paths through which an agent's file tools could gain a power that was not granted.
+//! The paths and variables through which an agent could gain a power that was not granted.
 
 use std::path::{Path, PathBuf};
 
-use crate::{AgentKind, Config, McpTransport};
+use crate::{AgentKind, Config, McpTransport, PostgresUrl};
 
 impl Config {
     /// Files and folders that file tools may neither read nor write.
@@ -13,6 +13,26 @@ impl Config {
         let key = self.server.tls.iter().map(|tls| tls.key.clone());
         let in_use = [self.data.clone(), self.file.clone()];
         defaults.map(|folder| folder.join("threadle")).chain(key).chain(in_use).collect()
+    }
+
+    /// The variables that are said to hold a key, a token or a password.
+    pub fn key_variables(&self) -> Vec<String> {
+        let mut names: Vec<_> = self.roster.providers().key_variables().collect();
+        names.extend(self.tokens.iter().map(|token| &token.token_env));
+        names.extend(&self.notify.token_env);
+        names.extend(self.bus.redis.iter().flat_map(|redis| &redis.password_env));
+        for server in self.roster.servers() {
+            if let McpTransport::Http { token_env, .. } = &server.transport {
+                names.extend(token_env);
+            }
+        }
+        if let Some(postgres) = &self.store.postgres {
+            names.extend(&postgres.password_env);
+            if let PostgresUrl::Variable(name) = &postgres.url {
+                names.push(name);
+            }
+        }
+        names.into_iter().cloned().collect()
     }
 
     /// Each word of each configured command, taken as a path from the config file's folder.

@@ -57,6 +57,10 @@ impl Providers {
         Some((self.0.get(provider)?, model))
     }
 
+    pub fn key_variables(&self) -> impl Iterator<Item = &String> {
+        self.0.values().flat_map(|provider| &provider.api_key_env)
+    }
+
     pub fn names(&self) -> Vec<&str> {
         self.0.keys().map(String::as_str).collect()
     }

@@ -120,6 +120,10 @@ impl Roster {
         named.or_else(|| by_pattern().map(|(pattern, _)| pattern.pattern()))
     }
 
+    pub fn providers(&self) -> &Providers {
+        &self.providers
+    }
+
     pub fn servers(&self) -> &McpServers {
         &self.servers
     }

@@ -1,6 +1,6 @@
 //! Status documents: what they hold, how they change, and what a supervisor is told of them.
 //!
-//! Apart from looking for a git root and asking the machine's name, nothing here does I/O.
+//! Nothing here does I/O, but to find a git root, the machine's name and the environment's secrets.
 
 mod briefing;
 mod calls;
@@ -20,4 +20,4 @@ pub use place::{
     BadProject, check_project, device, facts, folder_of, git_root_name, name, project_of,
 };
 pub use report::{Asking, Report, UPKEEP_INSTRUCTIONS};
-pub use scrub::{clipped, line, scrubbed};
+pub use scrub::{clipped, hide_variables, line, scrubbed};

@@ -1,8 +1,11 @@
 //! Makes an agent's text fit for a status document: one line, with no code, diffs, keys or
-//! absolute paths. Keys are known by their shape, or by the name that they follow.
+//! absolute paths. Keys are known by their value, their shape, or the name that they follow.
 
 mod keys;
+mod known;
 mod paths;
+
+pub use known::hide_variables;
 
 const LINE_CHARS: usize = 300;
 /// How much more than is wanted gets read, since code and diffs are left out.
@@ -24,7 +27,8 @@ pub fn scrubbed(text: &str, root: &str, chars: usize) -> String {
         Some(end) if start.len() < text.len() => &start[..end],
         _ => start,
     };
-    let prose = prose(start).replace(|it: char| it.is_control() || it == '\u{feff}', " ");
+    let prose =
+        known::without(prose(start)).replace(|it: char| it.is_control() || it == '\u{feff}', " ");
     clipped(&keys::without(&paths::relative(&prose, root), chars), chars)
 }
 

@@ -65,6 +65,7 @@ pub fn router(host: &Host, step: Transport) -> Router {
 /// The same, with more tools for the config to grant. A server also begins to close the chats
 /// whose time is up, and to take over the turns of servers that are gone.
 pub fn router_with(host: &Host, step: Transport, extensions: Extensions) -> Router {
+    threadle_status::hide_variables(host.config.key_variables());
     let ledger = Ledger::new(host, step).patient();
     let gateway = Gateway {
         host: host.clone(),

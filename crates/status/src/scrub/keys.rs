@@ -1,6 +1,6 @@
 //! Replaces what looks like a key, a token or a password.
 
-const HIDDEN: &str = "[hidden]";
+pub const HIDDEN: &str = "[hidden]";
 
 const PREFIXES: [&str; 16] = [
     "sk-",
@@ -50,7 +50,7 @@ pub fn without(text: &str, chars: usize) -> String {
     out.join(" ")
 }
 
-fn names_secret(text: &str) -> bool {
+pub fn names_secret(text: &str) -> bool {
     let name = text.trim_end_matches(['"', '\'', '`', '\\', '*']).as_bytes();
     NAMES.iter().any(|end| {
         let start = name.len().checked_sub(end.len());
