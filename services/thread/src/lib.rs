@@ -15,6 +15,7 @@ mod error;
 mod follow;
 mod git;
 mod grpc;
+mod labelled;
 mod list;
 mod notify;
 mod permissions;
@@ -70,6 +71,7 @@ pub fn router(
     let ledger = Ledger::new(host, step.clone());
     let access = access::router(host, &ledger);
     telemetry::declare();
+    threadle_status::hide_variables(host.config.key_variables());
     let sessions = SessionServiceClient::new(gateway.clone());
     let gateway = roomy!(AgentGatewayClient::new(gateway));
     let client = gateway.clone();

@@ -1,11 +1,13 @@
 //! Finds threads by the labels on their refs.
 
+use futures::TryStreamExt;
+use threadle_proto::pb::ThreadState::{Running, Suspended, Unspecified};
 use threadle_proto::{Problem, pb};
 use threadle_record::thread::Thread;
 use threadle_service::lookup;
 
 use crate::stored::Stored;
-use crate::{Threads, view};
+use crate::{Threads, labelled, view};
 
 const EVERY_THREAD: &str = "thread";
 
@@ -37,45 +39,37 @@ impl Threads {
     ) -> Result<pb::ListThreadsResponse, Problem> {
         let filter = request.filter.unwrap_or_default();
         let size = lookup::page_size(request.page_size);
-        let state = Some(filter.state()).filter(|&state| state != pb::ThreadState::Unspecified);
-        let mut labels: Vec<_> =
-            filter.labels.iter().map(|(key, value)| user_label(key, value)).collect();
-        labels.extend(state.map(state_label));
-        labels.push(if filter.workflow.is_empty() {
-            EVERY_THREAD.to_owned()
-        } else {
-            workflow_label(&filter.workflow)
-        });
-        let token = (!request.page_token.is_empty()).then(|| request.page_token.parse());
-        let before_position = token.transpose().map_err(|_| lookup::bad_page_token())?.unwrap_or(0);
+        let (state, reason) = (filter.state(), filter.reason.to_lowercase());
+        let own: Vec<_> = filter.labels.iter().map(|(key, value)| user_label(key, value)).collect();
+        let workflow = (!filter.workflow.is_empty()).then(|| workflow_label(&filter.workflow));
+        // Only a thread that is suspended, or whose run waits, has a reason.
+        let kinds = match (state, reason.is_empty()) {
+            (Unspecified, true) if workflow.is_some() => vec![None],
+            (Unspecified, true) => vec![Some(EVERY_THREAD.to_owned())],
+            (Unspecified, false) => vec![Some(state_label(Suspended)), Some(state_label(Running))],
+            (Suspended | Running, _) | (_, true) => vec![Some(state_label(state))],
+            (_, false) => Vec::new(),
+        };
+        let mut position = lookup::page_position(&request.page_token)?;
+        let mut refs = labelled::merged(kinds.into_iter().map(|kind| {
+            let labels = own.iter().cloned().chain(kind).chain(workflow.clone());
+            labelled::with_all(&self.ledger, labels.collect(), position, size + 1)
+        }));
 
-        let reason = filter.reason.to_lowercase();
-        let page_size = if reason.is_empty() { (size as u32 + 1).min(1000) } else { 1000 };
-        let mut query =
-            pb::ListRefsRequest { labels, page_size, before_position, ..Default::default() };
-        let mut threads = Vec::new();
-        loop {
-            let page = self.ledger.list(query.clone()).await?;
-            let is_last = page.len() < page_size as usize;
-            for found in page {
-                let position = found.position;
-                let thread = Stored::read(found)?.view(String::new());
-                if state.is_none_or(|state| thread.state() == state)
-                    && thread.reason.to_lowercase().contains(&reason)
-                {
-                    if threads.len() == size {
-                        return Ok(pb::ListThreadsResponse {
-                            threads,
-                            next_page_token: query.before_position.to_string(),
-                        });
-                    }
-                    threads.push(thread);
+        let mut listed = pb::ListThreadsResponse::default();
+        while let Some(found) = refs.try_next().await? {
+            let before = std::mem::replace(&mut position, found.position);
+            let thread = Stored::read(found)?.view(String::new());
+            if [Unspecified, thread.state()].contains(&state)
+                && thread.reason.to_lowercase().contains(&reason)
+            {
+                if listed.threads.len() == size {
+                    listed.next_page_token = before.to_string();
+                    break;
                 }
-                query.before_position = position;
-            }
-            if is_last {
-                return Ok(pb::ListThreadsResponse { threads, next_page_token: String::new() });
+                listed.threads.push(thread);
             }
         }
+        Ok(listed)
     }
 }

@@ -153,13 +153,31 @@ pub fn list(
     );
     let before =
         if request.before_position == 0 { i64::MAX } else { clamped(request.before_position) };
-    let labels = request.labels.iter().map(|label| label as &dyn rusqlite::ToSql);
+    let labels = sparsest_first(db, &request.labels, before)?;
+    let labels = labels.iter().map(|(_, label)| label as &dyn rusqlite::ToSql);
     select(
         db,
         owners,
         &from,
         params_from_iter(labels.chain([&before as &dyn rusqlite::ToSql, &limit])),
     )
+}
+
+/// A list scans its first label. The sparsest is the one whose newest entries reach furthest back.
+fn sparsest_first<'a>(
+    db: &Connection,
+    labels: &'a [String],
+    before: i64,
+) -> Result<Vec<(Option<i64>, &'a String)>> {
+    const REACH: &str =
+        "SELECT ref FROM labels WHERE label = ? AND ref < ? ORDER BY ref DESC LIMIT 1 OFFSET 1000";
+    let mut ranked: Vec<_> = labels.iter().map(|label| (None, label)).collect();
+    for (reach, label) in ranked.iter_mut().filter(|_| labels.len() > 1) {
+        let mut query = db.prepare_cached(REACH)?;
+        *reach = query.query_row(params![*label, before], |row| row.get(0)).optional()?;
+    }
+    ranked.sort_unstable();
+    Ok(ranked)
 }
 
 /// The refs of `SELECT … FROM {from}`.

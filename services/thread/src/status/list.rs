@@ -1,13 +1,14 @@
-//! Finds work by the labels on its refs. Active work is read in bulk and sorted; finished work is
-//! read only as far as a page needs. Heads and digests are read for the page alone.
+//! Finds work by the labels on its refs. All active work is read, since it is sorted and counted;
+//! finished work is read only as far as a page needs. Heads and digests are read for the page alone.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use threadle_proto::pb::{SessionState, ThreadState, WorkKind, WorkState};
 use threadle_proto::{Problem, pb};
 use threadle_record::Millis;
+use threadle_record::chat::Chat;
 use threadle_record::human::Question;
 use threadle_record::status::ref_prefix;
 use threadle_service::ledger::decode;
@@ -18,12 +19,14 @@ use super::subject::Subject;
 use super::upkeep::{BLOCKED_DIGEST, EVERY_DIGEST};
 use super::{READS_AT_ONCE, checked_project};
 use crate::Threads;
+use crate::labelled::{self, LARGEST_PAGE, Refs};
 use crate::list::state_label;
 
-const LARGEST_PAGE: u32 = 1000;
+/// How many of the newest finished refs a supervisor looks at.
+const SUPERVISED_FINISHED: usize = 100;
 
 /// What is known of all work at once, so that no subject needs reads of its own.
-pub struct Survey {
+struct Survey {
     /// In lower case. Empty stands for every project.
     project: String,
     questions: HashMap<String, Vec<Question>>,
@@ -33,7 +36,18 @@ pub struct Survey {
 /// Where a subject stands in the list, which is also a page token.
 type Place = (u8, String, Reverse<(Millis, u64)>);
 
-fn labels(threads: &[ThreadState], chats: &[SessionState]) -> Vec<String> {
+/// A running thread also has the label of the state that a crash would leave it in.
+const ACTIVE_THREADS: &[ThreadState] =
+    &[ThreadState::Running, ThreadState::Suspended, ThreadState::Idle];
+const ACTIVE_CHATS: &[SessionState] = &[SessionState::Active, SessionState::Paused];
+
+/// The labels of those states that work of this kind can be in.
+fn labels(kind: WorkKind, threads: &[ThreadState], chats: &[SessionState]) -> Vec<String> {
+    let (threads, chats) = match kind {
+        WorkKind::Unspecified => (threads, chats),
+        WorkKind::Thread => (threads, &[][..]),
+        WorkKind::Chat | WorkKind::Imported => (&[][..], chats),
+    };
     let chats = chats.iter().map(|&state| format!("chat-state={}", state as i32));
     threads.iter().map(|&state| state_label(state)).chain(chats).collect()
 }
@@ -79,7 +93,7 @@ impl Survey {
 
 impl Threads {
     /// Reads the open questions, and the digests that have the label `digests`.
-    pub(super) async fn survey(&self, project: &str, digests: &str) -> Result<Survey, Problem> {
+    async fn survey(&self, project: &str, digests: &str) -> Result<Survey, Problem> {
         let mut questions: HashMap<_, Vec<_>> = HashMap::new();
         for question in self.open_questions("").await? {
             questions.entry(question.scope.clone()).or_default().push(question);
@@ -91,49 +105,61 @@ impl Threads {
         Ok(Survey { project: project.to_lowercase(), questions, digests })
     }
 
-    /// All work that is labelled active. Some may be finished even so, such as an expired chat.
-    pub(super) async fn active(&self, survey: &mut Survey) -> Result<Vec<Subject>, Problem> {
-        let threads = [ThreadState::Running, ThreadState::Suspended, ThreadState::Idle];
-        let (mut subjects, mut seen) = (Vec::new(), HashSet::new());
-        for label in labels(&threads, &[SessionState::Active, SessionState::Paused]) {
-            // A running thread also has the label of the state that a crash would leave it in.
-            for found in self.ledger.list_labelled(label).await? {
+    /// Visits the work that is labelled active. Some may be finished even so: an expired chat.
+    async fn visit_active(
+        &self,
+        survey: &mut Survey,
+        labels: Vec<String>,
+        mut visit: impl FnMut(Subject),
+    ) -> Result<(), Problem> {
+        let mut seen = HashSet::new();
+        // One label after another, in this order, so that no single change of state hides a thread.
+        for label in labels {
+            let mut refs = labelled::with_all(&self.ledger, vec![label], 0, LARGEST_PAGE);
+            while let Some(found) = refs.try_next().await? {
                 if seen.insert(found.position) {
-                    subjects.extend(survey.admit(self.bare_subject(found).await?));
+                    survey.admit(self.bare_subject(found).await?).into_iter().for_each(&mut visit);
                 }
             }
         }
-        Ok(subjects)
+        Ok(())
     }
 
-    /// The project's share of the newest `count` finished refs before a position, and the position
-    /// to go on from if there may be more.
-    pub(super) async fn finished(
+    fn finished_refs(&self, kind: WorkKind, before: u64, wanted: usize) -> Refs<'_> {
+        let threads = [ThreadState::Ended, ThreadState::Cancelled];
+        let labels = labels(kind, &threads, &[SessionState::Closed]).into_iter();
+        labelled::merged(
+            labels.map(|it| labelled::with_all(&self.ledger, vec![it], before, wanted)),
+        )
+    }
+
+    /// An ended thread that is being resumed or poked is among the active.
+    async fn finished(
         &self,
         survey: &mut Survey,
-        before_position: u64,
-        count: u32,
-    ) -> Result<(Vec<Subject>, Option<u64>), Problem> {
-        let mut found = Vec::new();
-        for label in labels(&[ThreadState::Ended, ThreadState::Cancelled], &[SessionState::Closed])
-        {
-            let (labels, page_size) = (vec![label], count);
-            let request =
-                pb::ListRefsRequest { labels, page_size, before_position, ..Default::default() };
-            found.extend(self.ledger.list(request).await?);
-        }
-        found.sort_by_key(|it| Reverse(it.position));
-        found.truncate(count as usize);
-        let next = found.get(count as usize - 1).map(|last| last.position);
-        let mut subjects = Vec::new();
-        for found in found {
-            let subject = self.bare_subject(found).await?;
-            // An ended thread that is being resumed or poked is among the active.
-            if subject.thread().is_none_or(|thread| thread.run.is_none()) {
-                subjects.extend(survey.admit(subject));
+        found: pb::Ref,
+    ) -> Result<Option<Subject>, Problem> {
+        let subject = self.bare_subject(found).await?;
+        let is_at_rest = subject.thread().is_none_or(|thread| thread.run.is_none());
+        Ok(is_at_rest.then_some(subject).and_then(|it| survey.admit(it)))
+    }
+
+    /// A project's active work and the latest that has finished, with their digests.
+    pub(super) async fn supervised(&self, supervisor: &Chat) -> Result<Vec<Subject>, Problem> {
+        let mut survey = self.survey(&supervisor.facts.project, EVERY_DIGEST).await?;
+        let (kind, mut subjects) = (WorkKind::Unspecified, Vec::new());
+        let labels = labels(kind, ACTIVE_THREADS, ACTIVE_CHATS);
+        self.visit_active(&mut survey, labels, |subject| subjects.push(subject)).await?;
+        // Work that finished between the two reads is in both.
+        let active: HashSet<_> = subjects.iter().map(|subject| subject.position).collect();
+        let mut refs =
+            self.finished_refs(kind, 0, SUPERVISED_FINISHED + 1).take(SUPERVISED_FINISHED);
+        while let Some(found) = refs.try_next().await? {
+            if !active.contains(&found.position) {
+                subjects.extend(self.finished(&mut survey, found).await?);
             }
         }
-        Ok((subjects, next))
+        Ok(subjects)
     }
 
     /// A page token is a [`Place`] among the active, or a position among the finished.
@@ -166,20 +192,32 @@ impl Threads {
         if position.is_none() {
             let after = (!asked.page_token.is_empty()).then(|| read_token(&asked.page_token));
             let after = after.map(|it| it.ok_or_else(lookup::bad_page_token)).transpose()?;
-            let active = self.active(&mut survey).await?.into_iter().filter(matches);
-            let mut active: Vec<_> = active.map(|it| (place(&it), it)).collect();
-            let ranked = |rank| active.iter().filter(|(it, _)| it.0 <= rank).count() as u32;
-            (listed.blocked_count, listed.active_count) = (ranked(0), ranked(1));
-            active.retain(|(place, _)| after.as_ref().is_none_or(|after| place > after));
-            active.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-            page.extend(active.into_iter().take(size + 1).map(|(place, it)| (token(&place), it)));
+            let threads = if asked.state() == WorkState::Finished { &[] } else { ACTIVE_THREADS };
+            let mut first = BTreeMap::new();
+            let visit = |subject| {
+                let Some(place) = matches(&subject).then(|| place(&subject)) else { return };
+                listed.blocked_count += u32::from(place.0 == 0);
+                listed.active_count += u32::from(place.0 <= 1);
+                if after.as_ref().is_none_or(|after| place > *after) {
+                    first.insert(place, subject);
+                }
+                if first.len() > size + 1 {
+                    first.pop_last();
+                }
+            };
+            self.visit_active(&mut survey, labels(asked.kind(), threads, ACTIVE_CHATS), visit)
+                .await?;
+            page.extend(first.into_iter().map(|(place, it)| (token(&place), it)));
             position = with_finished.then_some(0);
         }
-        let mut count = (size as u32 + 1).min(LARGEST_PAGE);
-        while let Some(before) = position.filter(|_| page.len() <= size) {
-            let (found, next) = self.finished(&mut survey, before, count).await?;
-            page.extend(found.into_iter().filter(matches).map(|it| (it.position.to_string(), it)));
-            (position, count) = (next, LARGEST_PAGE);
+        if let Some(before) = position {
+            let mut refs = self.finished_refs(asked.kind(), before, size + 1);
+            while page.len() <= size
+                && let Some(found) = refs.try_next().await?
+            {
+                let subject = self.finished(&mut survey, found).await?.filter(matches);
+                page.extend(subject.map(|it| (it.position.to_string(), it)));
+            }
         }
         if page.len() > size {
             page.truncate(size);

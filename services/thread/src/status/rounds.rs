@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use super::reminders::Tally;
 use super::subject::Subject;
 use super::supervisor::Desk;
-use super::upkeep::{EVERY_DIGEST, Kept};
+use super::upkeep::Kept;
 use crate::Threads;
 
 const PAUSE: Duration = Duration::from_millis(500);
@@ -31,8 +31,6 @@ const REQUESTS_AT_ONCE: u64 = 4;
 const REPLY_TOKENS: u64 = 500;
 /// How long upkeep rests when no request has reached a model, as while a provider is down.
 const REST: Millis = 60_000;
-/// How many of the newest finished refs are looked at.
-const FINISHED: u32 = 100;
 
 struct Rounds {
     threads: Arc<Threads>,
@@ -85,18 +83,6 @@ impl Threads {
             last = change.unwrap_or(Ok(last))?;
             Ok(last)
         }))
-    }
-
-    /// A project's active work and the latest that has finished, with their digests.
-    pub(super) async fn supervised(&self, supervisor: &Chat) -> Result<Vec<Subject>, Problem> {
-        let mut survey = self.survey(&supervisor.facts.project, EVERY_DIGEST).await?;
-        let mut subjects = self.active(&mut survey).await?;
-        let (mut finished, _) = self.finished(&mut survey, 0, FINISHED).await?;
-        // Work that finished between the two reads is in both.
-        let active: HashSet<_> = subjects.iter().map(|subject| subject.position).collect();
-        finished.retain(|subject| !active.contains(&subject.position));
-        subjects.extend(finished);
-        Ok(subjects)
     }
 
     /// Makes the requests that `set_aside` tokens were reserved for, and lets go of the desk.
