@@ -5,16 +5,15 @@ import os
 import re
 import subprocess
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 import requests
+from waiting import PATIENCE, until
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = str(os.environ.get("THREADLE_BIN") or ROOT / "target/debug/threadle")
-PATIENCE = 120
 
 CONFIG = """
 default_agent = "model"
@@ -28,14 +27,6 @@ model = "scripted/model"
 tools = ["shell", "ask_human"]
 approve = ["shell"]
 """
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
-    return value
 
 
 class Model(BaseHTTPRequestHandler):

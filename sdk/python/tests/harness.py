@@ -6,25 +6,16 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 from pathlib import Path
 
 import pytest
+from waiting import PATIENCE, until
 
 from threadle import Client, Reply, Worker, workflow_from_file
 
 ROOT = Path(__file__).resolve().parents[3]
 BINARY = os.environ.get("THREADLE_BIN") or ROOT / "target/debug/threadle"
 REVIEW = workflow_from_file(ROOT / "sdk/testdata/review.yaml")
-PATIENCE = 60
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
-    return value
 
 
 def team(turn):

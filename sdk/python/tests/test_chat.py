@@ -15,7 +15,7 @@ def shout(turn):
     return turn.prompt.upper()
 
 
-def test_a_chat_is_paged_both_ways_forked_paused_and_closed(client, serve):
+def test_a_chat_is_paged_both_ways_forked_paused_closed_and_deleted(client, serve):
     serve(shout)
     session = client.create_session(metadata={"user": "ada"}, ttl=3600)
     assert [client.chat(session.id, text).answer for text in ("one", "two")] == ["ONE", "TWO"]
@@ -37,6 +37,11 @@ def test_a_chat_is_paged_both_ways_forked_paused_and_closed(client, serve):
             client.chat(session.id, "fail", on_event=on_event)
     client.close_session(session.id)
     assert {it.id for it in client.sessions(state="closed")} == {session.id, fork.id}
+
+    client.delete_session(session.id)
+    with pytest.raises(ThreadleError, match="SESSION_NOT_FOUND"):
+        client.session(session.id)
+    assert [it.content for it in client.messages(fork.id)] == ["one", "ONE"]
 
 
 def test_an_async_chat_streams_and_its_question_is_answered(server, serve):

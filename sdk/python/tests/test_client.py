@@ -116,6 +116,12 @@ def test_https_trusts_only_the_given_certificate_and_shows_its_own(
         assert thread.state == "ended"
         assert failure(wary.get, thread.id).code == StatusCode.UNAVAILABLE
 
+    by_name = f"https://localhost:{stopped_server.port}"
+    with Client(f"https://127.0.0.1:1,{by_name}", ca=ca) as listed:
+        assert listed.get(thread.id).state == "ended"
+    with Client(f"https://[::1]:1,{url}", ca=ca, retry_for=0) as misnamed:
+        assert failure(misnamed.get, thread.id).code == StatusCode.UNAVAILABLE
+
 
 def test_the_stored_token_is_only_for_loopback(tmp_path, monkeypatch):
     (tmp_path / "token").write_text("stored\r\n")

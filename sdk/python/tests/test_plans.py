@@ -10,7 +10,7 @@ tasks:
 """
 
 
-def test_a_plan_is_started_resumed_and_cancelled(client):
+def test_a_plan_is_started_resumed_cancelled_and_deleted(client):
     started = client.start_plan(workflow_from_text(FAILING), "Go.", agent="rehearsal")
     plan = client.join_plan(started.id)
     assert (plan.state, [task.state for task in plan.tasks]) == ("failed", ["finished", "failed"])
@@ -18,6 +18,8 @@ def test_a_plan_is_started_resumed_and_cancelled(client):
     assert client.join_plan(plan.id).tasks[0].thread_id == plan.tasks[0].thread_id
     assert client.cancel_plan(plan.id).state == client.get_plan(plan.id).state == "cancelled"
     assert [listed.id for listed in client.plans()] == [plan.id]
+    client.delete_plan(plan.id)
+    assert [*client.plans()] == [*client.threads()] == []
     with pytest.raises(ThreadleError, match="no tasks"):
         client.start_plan(workflow_from_text("name: p\ntasks: {}"))
 

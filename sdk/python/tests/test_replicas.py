@@ -21,7 +21,7 @@ def other(server, tmp_path):
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
 def test_calls_spread_over_replicas_and_leave_one_that_is_gone(server, other, blow):
     with (
-        Client(f"{server.address}, {other.address}") as both,
+        Client(f"{server.address}, localhost:{other.port}") as both,
         Client(server.address) as first,
         Client(other.address) as second,
     ):
@@ -31,10 +31,6 @@ def test_calls_spread_over_replicas_and_leave_one_that_is_gone(server, other, bl
         assert started <= {thread.id for thread in first.threads()}
 
 
-@pytest.mark.parametrize(
-    ("server_list", "cause"),
-    [("localhost:1,127.0.0.1:2", "no names"), ("https://127.0.0.1:1,127.0.0.1:2", "TLS")],
-)
-def test_a_list_that_grpc_cannot_take_is_refused(server_list, cause):
-    with pytest.raises(ThreadleError, match=cause):
-        Client(server_list)
+def test_a_list_with_tls_for_only_some_replicas_is_refused():
+    with pytest.raises(ThreadleError, match="for all"):
+        Client("https://127.0.0.1:1,127.0.0.1:2")

@@ -14,6 +14,7 @@ import { Plans } from "./plans.js";
 import { readStep, readThread, word, type Answer, type Step, type Thread } from "./records.js";
 import { duration, newThread, runOptions, threadFilter } from "./requests.js";
 import type { Filter, Listener, RunOptions, StartOptions, Workflow } from "./requests.js";
+import { Statuses } from "./statuses.js";
 
 const threads = methodsOf(pb.ThreadServiceDefinition);
 const steps = methodsOf(stepPb.StepServiceDefinition);
@@ -178,6 +179,11 @@ export class Client extends ChatCalls {
       cwd: options.cwd ?? "",
     };
     return readThread(await this.#connection.call(threads.forkStep, request));
+  }
+
+  /** Says where threads and sessions stand, and takes their work over. */
+  get statuses(): Statuses {
+    return new Statuses(this.#connection);
   }
 
   /** Starts and follows plans. */

@@ -5,15 +5,15 @@
  */
 
 import { existsSync, readFileSync } from "node:fs";
-import { isIP } from "node:net";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { Client, credentials, Metadata } from "@grpc/grpc-js";
 import { ThreadleError } from "./errors.js";
+import { LIST_SCHEME } from "./replicas.js";
 
 export interface ConnectOptions {
   /**
-   * `HOST:PORT`, an `http` or `https` URL, or IP addresses joined by commas. By default
+   * `HOST:PORT`, an `http` or `https` URL, or several joined by commas. By default
    * THREADLE_SERVER, then 127.0.0.1:7460.
    */
   server?: string;
@@ -94,18 +94,12 @@ function parseAddress(address: string): URL {
   throw invalid(`cannot use ${JSON.stringify(address)} as a server's address: ${forms}`);
 }
 
-/** gRPC takes one name, or a list of IP addresses, which has no name to check TLS against. */
 function targetOf(urls: URL[], secure: boolean): string {
-  const addresses = urls.map((url) => `${url.hostname}:${url.port || (secure ? 443 : 80)}`).join();
-  if (urls.length === 1) return `dns:${addresses}`;
-  const [version, ...others] = new Set(urls.map((url) => isIP(url.hostname.replace(/[[\]]/g, ""))));
-  const refuse = (why: string): ThreadleError =>
-    invalid(`cannot use "${addresses}" as a server's address: ${why}`);
-  if (!version || others.length > 0) {
-    throw refuse("a list takes IPv4 addresses or IPv6 addresses, and no names");
+  if (secure && urls.some((url) => url.protocol !== "https:")) {
+    throw invalid("write https:// for all of a list of servers, or for none");
   }
-  if (secure) throw refuse("a list cannot use TLS; give the replicas one DNS name");
-  return `ipv${version}:${addresses}`;
+  const addresses = urls.map((url) => `${url.hostname}:${url.port || (secure ? 443 : 80)}`).join();
+  return `${urls.length === 1 ? "dns" : LIST_SCHEME}:${addresses}`;
 }
 
 function namedFile(variable: string): Buffer | null {

@@ -13,6 +13,7 @@ export type { Plan, PlanOptions, Plans, PlanTask } from "./plans.js";
 export type { Answer, Message, Step, Thread, ThreadState, Usage } from "./records.js";
 export type { BtwExchange, ChatReply, ChatSession, Question } from "./records.js";
 export type { Filter, RunOptions, StartOptions, Workflow } from "./requests.js";
+export type { Handoff, Status, Statuses, StatusFilter } from "./statuses.js";
 export type { Delivery, Subscription } from "./subscription.js";
 export type { Reply, Session, Turn } from "./turn.js";
 export { Worker, type WorkerOptions } from "./worker.js";

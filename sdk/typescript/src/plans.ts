@@ -2,7 +2,7 @@
 
 import { randomUUID } from "node:crypto";
 import { methodsOf, type Connection } from "./connection.js";
-import { ThreadleError } from "./errors.js";
+import { endedEarly } from "./errors.js";
 import * as pb from "./generated/threadle/v1/plan.js";
 import type { WorkflowSource } from "./generated/threadle/v1/workflow.js";
 import { word } from "./records.js";
@@ -54,7 +54,7 @@ export class Plans {
     for await (const { event } of events) {
       if (event?.kind?.$case === "result") return readPlan({ plan: event.kind.value });
     }
-    throw new ThreadleError("UNAVAILABLE", "the stream ended before its result");
+    throw endedEarly();
   }
 
   async get(planId: string): Promise<Plan> {

@@ -61,11 +61,13 @@ export function runOptions(options: RunOptions): pb.RunOptions {
 
 export function newThread(workflow: Workflow, prompt: string, options: StartOptions): pb.NewThread {
   const { agent = "", cwd = "", labels = {} } = options;
-  const choice: pb.NewThread["workflow"] =
-    typeof workflow === "string"
-      ? { $case: "workflowName", value: workflow }
-      : { $case: "source", value: workflow };
-  return pb.NewThread.create({ workflow: choice, prompt, agent, cwd, labels });
+  return pb.NewThread.create({ workflow: chosenWorkflow(workflow), prompt, agent, cwd, labels });
+}
+
+export function chosenWorkflow(workflow: Workflow): pb.NewThread["workflow"] {
+  return typeof workflow === "string"
+    ? { $case: "workflowName", value: workflow }
+    : { $case: "source", value: workflow };
 }
 
 export function threadFilter(filter: Filter): pb.ThreadFilter {

@@ -10,7 +10,7 @@ function shout(turn) {
 const contents = async (messages) => (await collect(messages)).map(({ content }) => content);
 const asked = (client, id) => until(async () => (await collect(client.questions(id)))[0]);
 
-test("a chat is paged both ways, forked, paused and closed", async ({ client, serve }) => {
+test("a chat is paged both ways, forked, paused, closed and deleted", async ({ client, serve }) => {
   serve(shout);
   const { id } = await client.createSession({ metadata: { user: "ada" }, ttlMs: 3_600_000 });
   assert.equal((await client.chat(id, "one")).answer, "ONE");
@@ -33,6 +33,10 @@ test("a chat is paged both ways, forked, paused and closed", async ({ client, se
   assert.match((await client.chat(id, "hi")).answer, /USE METRES/);
   await client.closeSession(id);
   assert.equal((await collect(client.sessions({ state: "closed" }))).length, 2);
+
+  await client.deleteSession(id);
+  await assert.rejects(client.session(id), { reason: "SESSION_NOT_FOUND" });
+  assert.deepEqual(await contents(client.messages(fork.id)), ["one", "ONE"]);
 });
 
 test("a chat streams, and its question is answered in the listener", async ({ client, serve }) => {

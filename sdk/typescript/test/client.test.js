@@ -100,6 +100,11 @@ test(
     stage.serve(team, { server, ca });
     const thread = await new Client({ server, ca }).run(REVIEW, "go");
     assert.equal(thread.state, "ended");
+    const listed = await new Client({ server: `https://localhost:1,${server}`, ca }).get(thread.id);
+    assert.equal(listed.state, "ended");
+    const misnamed = new Client({ server: `https://127.0.0.1:1,${server}`, ca, retryForMs: 0 });
+    await assert.rejects(misnamed.get(thread.id), { code: "UNAVAILABLE" });
+    misnamed.close();
     const wary = new Client({ server, retryForMs: 0 });
     await assert.rejects(wary.get(thread.id), { code: "UNAVAILABLE", message: /certificate/ });
     wary.close();

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { writeFileSync } from "node:fs";
+import { copyFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { ROOT, test } from "./harness.js";
 
@@ -14,7 +14,7 @@ const PROGRAM = `
     usage: Usage.create({ inputTokens: 3 }),
   }));
   const serving = worker.serve();
-  const thread = await new Client().run(await workflowFromFile(process.argv[2]), "go");
+  const thread = await new Client().run(await workflowFromFile("review.yaml"), "go");
   // @ts-expect-error: no thread has this state.
   const done = thread.state === "done";
   console.log(thread.state, thread.usage?.inputTokens, done);
@@ -33,6 +33,6 @@ test("the tarball installs, type-checks and runs outside the checkout", ({ folde
   const options = ["--strict", "--module", "nodenext", "--types", "node", "--skipLibCheck"];
   run(join(SDK, "node_modules/.bin/tsc"), ...options, "user.ts");
 
-  const workflow = join(ROOT, "sdk/testdata/review.yaml");
-  assert.equal(run(process.execPath, "user.js", workflow), "ended 6 false");
+  copyFileSync(join(ROOT, "sdk/testdata/review.yaml"), join(folder, "review.yaml"));
+  assert.equal(run(process.execPath, "user.js"), "ended 6 false");
 });

@@ -9,7 +9,8 @@ tasks:
   b: { prompt: "{% assign nothing = tasks.a %}" }
 `;
 
-test("a plan is started, resumed and cancelled", async ({ client: { plans } }) => {
+test("a plan is started, resumed, cancelled and deleted", async ({ client }) => {
+  const { plans } = client;
   const { id } = await plans.start(workflowFromText(FAILING), "Go.", { agent: "rehearsal" });
   const { state, tasks } = await plans.join(id);
   assert.deepEqual([state, ...tasks.map((task) => task.state)], ["failed", "finished", "failed"]);
@@ -18,6 +19,9 @@ test("a plan is started, resumed and cancelled", async ({ client: { plans } }) =
   await plans.cancel(id);
   assert.equal((await plans.get(id)).state, "cancelled");
   assert.equal((await collect(plans.list()))[0].id, id);
+  await plans.delete(id);
+  assert.deepEqual(await collect(plans.list()), []);
+  await assert.rejects(client.get(tasks[0].threadId), { reason: "THREAD_NOT_FOUND" });
 });
 
 test("a goal is solved", async ({ client: { plans } }) => {

@@ -10,7 +10,7 @@ for (const [fate, signal] of Object.entries({ killed: "SIGKILL", frozen: "SIGSTO
     const other = new Stage();
     await other.prepare();
     cpSync(join(stage.folder, "data/token"), join(other.folder, "data/token"));
-    const both = new Client({ server: `${stage.address}, ${other.address}` });
+    const both = new Client({ server: `${stage.address}, localhost:${other.port}` });
     const ids = async ({ client }) => (await collect(client.threads())).map(({ id }) => id);
     try {
       await other.start();
@@ -31,10 +31,9 @@ for (const [fate, signal] of Object.entries({ killed: "SIGKILL", frozen: "SIGSTO
 }
 
 test(
-  "a list that gRPC cannot take is refused",
+  "a list with TLS for only some replicas is refused",
   () => {
-    assert.throws(() => new Client({ server: "localhost:1,127.0.0.1:2" }), /no names/);
-    assert.throws(() => new Client({ server: "https://127.0.0.1:1,127.0.0.1:2" }), /TLS/);
+    assert.throws(() => new Client({ server: "https://127.0.0.1:1,127.0.0.1:2" }), /for all/);
   },
   { start: false },
 );

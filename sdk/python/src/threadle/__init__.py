@@ -10,6 +10,7 @@ from ._messages import BusMessage, DeadLetter, Receipt
 from ._plans import Plan, PlanTask
 from ._records import Answer, Message, Step, Thread, ThreadState, ToolCall, Usage
 from ._requests import RunOptions
+from ._status import Handoff, Status
 from ._subscription import AsyncSubscription, Delivery
 from ._turn import AsyncTurn, Reply, Session, Turn
 from ._worker import Worker
@@ -31,6 +32,7 @@ __all__ = [
     "Delivery",
     "Event",
     "Finished",
+    "Handoff",
     "Mailbox",
     "Message",
     "PermanentError",
@@ -42,6 +44,7 @@ __all__ = [
     "RunOptions",
     "Session",
     "StateChanged",
+    "Status",
     "Step",
     "StepMade",
     "Subscription",

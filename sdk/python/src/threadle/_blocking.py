@@ -14,10 +14,12 @@ from ._subscription import AsyncSubscription, Delivery
 P = ParamSpec("P")
 T = TypeVar("T")
 C = TypeVar("C")
+# So that a call which a base class of `Calls` defines can be made on a `Client`.
+C_co = TypeVar("C_co", covariant=True)
 
 
-class _Blocking(Generic[C]):
-    _calls: C
+class _Blocking(Generic[C_co]):
+    _calls: C_co
 
 
 def _finish(awaitable: Awaitable[T]) -> T:
@@ -161,6 +163,11 @@ class Client(_Blocking[Calls]):
     answer = _blocking(Calls.answer)
     btw_thread = _blocking(Calls.btw_thread)
     btw_session = _blocking(Calls.btw_session)
+    status = _blocking(Calls.status)
+    statuses = _iterating(Calls.statuses)
+    refresh_status = _blocking(Calls.refresh_status)
+    pull_status = _blocking(Calls.pull_status)
+    take_over = _blocking(Calls.take_over)
     close = _blocking(Calls.close)
 
     def mailbox(self, address: str) -> Mailbox:

@@ -26,6 +26,7 @@ from ._requests import (
     thread_filter,
 )
 from ._requests import request_id as id_or_new
+from ._status import StatusCalls
 from .v1 import step_pb2, workflow_pb2
 from .v1 import thread_pb2 as pb
 from .v1.step_pb2_grpc import StepServiceStub
@@ -36,7 +37,7 @@ _RunRequest = (
 )
 
 
-class Calls(ChatCalls, PlanCalls):
+class Calls(ChatCalls, PlanCalls, StatusCalls):
     """The calls that `AsyncClient` and `Client` share."""
 
     async def add_workflow(self, source: workflow_pb2.WorkflowSource) -> str:

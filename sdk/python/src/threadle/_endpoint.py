@@ -5,6 +5,8 @@ The token in the data folder is the local server's, so it is sent only to a loop
 
 import ipaddress
 import os
+import socket
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -36,11 +38,12 @@ class Endpoint:
             raise _invalid("set both THREADLE_CERT and THREADLE_KEY, or neither")
         try:
             addresses = [_split(url.strip()) for url in self.url.split(",")]
-            self._target = _target(addresses)
+            if len({address.secure for address in addresses}) > 1:
+                raise ValueError("write https:// for all of a list, or for none")
         except ValueError as error:
             raise _invalid(f"cannot use {self.url!r} as a server's address: {error}") from None
-        self._secure = addresses[0].secure
-        # gRPC would send the whole list, which is no valid authority.
+        self._addresses, self._secure = addresses, addresses[0].secure
+        # Every replica's certificate is checked against this name.
         self._authority = [("grpc.default_authority", str(addresses[0]))] if addresses[1:] else []
         self._loopback = all(_is_loopback(address.host) for address in addresses)
 
@@ -54,16 +57,18 @@ class Endpoint:
         return (("authorization", f"Bearer {token}"),) if token else ()
 
     def blocking_channel(self) -> grpc.Channel:
+        target = _target(self._addresses)
         if self._secure:
             credentials = grpc.ssl_channel_credentials(self._ca, self._key, self._cert)
-            return grpc.secure_channel(self._target, credentials, self._options())
-        return grpc.insecure_channel(self._target, self._options())
+            return grpc.secure_channel(target, credentials, self._options())
+        return grpc.insecure_channel(target, self._options())
 
     def async_channel(self) -> grpc.aio.Channel:
+        target = _target(self._addresses)
         if self._secure:
             credentials = grpc.ssl_channel_credentials(self._ca, self._key, self._cert)
-            return grpc.aio.secure_channel(self._target, credentials, self._options())
-        return grpc.aio.insecure_channel(self._target, self._options())
+            return grpc.aio.secure_channel(target, credentials, self._options())
+        return grpc.aio.insecure_channel(target, self._options())
 
     def _options(self) -> list[tuple[str, int | str]]:
         return [
@@ -98,16 +103,16 @@ def _split(url: str) -> _Address:
 
 
 def _target(addresses: list[_Address]) -> str:
-    """gRPC takes one name, or a list of IP addresses, which has no name to check TLS against."""
-    if len(addresses) == 1:
-        return f"dns:///{addresses[0]}"
-    try:
-        (version,) = {ipaddress.ip_address(address.host).version for address in addresses}
-    except ValueError:
-        raise ValueError("a list takes IPv4 addresses or IPv6 addresses, and no names") from None
-    if any(address.secure for address in addresses):
-        raise ValueError("a list cannot use TLS; give the replicas one DNS name")
-    return f"ipv{version}:{','.join(map(str, addresses))}"
+    """gRPC takes one name, or a list of IP addresses of one family. IPv6 can spell both."""
+    found = []
+    for address in addresses if addresses[1:] else []:
+        # A replica that is down may have no address, and the others can still serve.
+        with suppress(socket.gaierror):
+            for family, *_, (host, *_) in socket.getaddrinfo(
+                address.host, None, type=socket.SOCK_STREAM
+            ):
+                found.append(f"[{'::ffff:' * (family == socket.AF_INET)}{host}]:{address.port}")
+    return f"ipv6:{','.join(found)}" if found else f"dns:///{addresses[0]}"
 
 
 def _is_loopback(host: str) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 import grpc
 
 from ._connection import Connection
-from ._errors import ThreadleError
+from ._errors import ended_early
 from ._records import enum_word
 from ._requests import request_id as id_or_new
 from .v1 import plan_pb2 as pb
@@ -107,7 +107,7 @@ class PlanCalls:
             async for response in stream:
                 if response.event.HasField("result"):
                     return Plan._read(response.event.result)
-        raise ThreadleError(grpc.StatusCode.UNAVAILABLE, "the stream ended before its result")
+        raise ended_early()
 
     async def get_plan(self, plan_id: str) -> Plan:
         return await self._plan(self._plans.GetPlan, pb.GetPlanRequest(plan_id=plan_id))

@@ -12,6 +12,7 @@ from google.protobuf.duration_pb2 import Duration
 from ._events import Event
 from ._records import ThreadState
 from .v1 import thread_pb2 as pb
+from .v1.status_pb2 import TakeOverRequest
 from .v1.workflow_pb2 import WorkflowSource
 
 Workflow = str | WorkflowSource
@@ -69,11 +70,15 @@ def new_thread(
     workflow: Workflow, prompt: str, agent: str, cwd: str | Path, labels: Mapping[str, str] | None
 ) -> pb.NewThread:
     thread = pb.NewThread(prompt=prompt, agent=agent, cwd=os.fspath(cwd), labels=labels)
-    if isinstance(workflow, str):
-        thread.workflow_name = workflow
-    else:
-        thread.source.CopyFrom(workflow)
+    choose_workflow(thread, workflow)
     return thread
+
+
+def choose_workflow(request: pb.NewThread | TakeOverRequest, workflow: Workflow) -> None:
+    if isinstance(workflow, str):
+        request.workflow_name = workflow
+    else:
+        request.source.CopyFrom(workflow)
 
 
 def thread_filter(
