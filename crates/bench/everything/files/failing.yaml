@@ -1,0 +1,4 @@
+name: failing
+tasks:
+  a: { prompt: Begin. }
+  b: { prompt: "{% assign nothing = tasks.a %}" }

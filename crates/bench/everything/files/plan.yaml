@@ -1,0 +1,3 @@
+name: fan-out
+tasks:
+  item: { for_each: input, prompt: "Write about {{ item }}." }
