@@ -1,4 +1,4 @@
-"""A server on a folder of its own, with its agents, and the five ways of calling it."""
+"""A server on a folder of its own, with its agents, and the ways of calling it."""
 
 import http.client
 import importlib
@@ -77,6 +77,12 @@ class Server(ExitStack):
         options = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
         self.channel = self.enter_context(grpc.insecure_channel(self.address, options))
         self.client = self.enter_context(threadle.Client(self.address, token=self.token))
+        node, pipe = ["node", str(HERE / "client.mjs"), self.address], subprocess.PIPE
+        self._node = self.enter_context(
+            subprocess.Popen(node, env=self.env, cwd=self.work, stdin=pipe, stdout=pipe, text=True)
+        )
+        assert self._node.stdout
+        self.typescript_calls: list[str] = json.loads(self._node.stdout.readline())
         worker = threadle.Worker(
             "worker",
             agents.work,
@@ -117,11 +123,17 @@ class Server(ExitStack):
         finally:
             call.cancel()
 
-    def sdk(self, line: str, first: bool = False) -> None:
+    def python(self, line: str, first: bool = False) -> None:
         names = {"client": self.client, "mailbox": self.client.mailbox("bench")}
         result = eval(line, names | {"file": self.file})
         if isinstance(result, Iterator):
             _ = next(result, None) if first else [*result]
+
+    def typescript(self, line: str, first: bool = False) -> None:
+        assert self._node.stdin and self._node.stdout
+        print(json.dumps([line, first]), file=self._node.stdin, flush=True)
+        if error := json.loads(self._node.stdout.readline()):
+            raise CallError(error)
 
     def http(self, line: str, first: bool = False) -> bytes:
         """A method, a path, and a form or JSON."""

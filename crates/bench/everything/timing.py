@@ -87,7 +87,8 @@ def untimed(cases: list[Case], server: Server) -> list[str]:
     wanted = [
         *(f"command {command}" for command in commands()),
         *(f"rpc {name}" for name in RPCS),
-        *(f"sdk {owner}.{name}" for owner, name in calls if not name.startswith("_")),
+        *(f"python {owner}.{name}" for owner, name in calls if not name.startswith("_")),
+        *(f"typescript {call}" for call in server.typescript_calls),
         *(f"http {route}" for route in routes(server)),
     ]
     patterns = {it: re.sub(r"\{\w+\}", r"[^/ ]+", it) + r"($|[ ?(])" for it in wanted}
