@@ -7,6 +7,8 @@ use crate::{STATUS, SUSPEND, Schema};
 
 /// Deeper structure is only named, which also ends recursive schemas.
 const MAX_DEPTH: usize = 3;
+/// No more fields are listed past this size, which a recursive schema can reach with few lines.
+const MAX_BYTES: usize = 1 << 20;
 
 const LIMITS: [(&str, &str, &str); 10] = [
     ("format", "format ", ""),
@@ -51,10 +53,13 @@ impl Schema {
 }
 
 fn write_fields(object: &Shape<'_>, depth: usize, text: &mut String) {
+    let required = object.required();
     for name in object.fields().into_iter().filter(|name| depth > 0 || *name != STATUS) {
-        let optional = !object.required().any(|required| required == name);
+        if text.len() > MAX_BYTES {
+            break;
+        }
         *text += &format!("{}{name}:", "  ".repeat(depth));
-        write_value(&object.property(name), optional, depth, text);
+        write_value(&object.property(name), !required.contains(name), depth, text);
     }
 }
 

@@ -3,6 +3,7 @@
 //! Everything here is pure. An [`Output`] that this crate returns has been validated.
 
 mod error;
+mod extent;
 mod instructions;
 mod parse;
 mod provider;

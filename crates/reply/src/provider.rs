@@ -7,15 +7,15 @@ use crate::{STATUS, Schema};
 
 /// Recursive references are written out this deep; below that, anything goes.
 const MAX_REFS: usize = 4;
-/// Bounds the references written out in all, since they can fan out.
-const MAX_COPIES: usize = 2_000;
+/// Past this size, too, anything goes: references can fan out, and variants can share fields.
+const MAX_BYTES: usize = 4 << 20;
 
 impl Schema {
     /// A schema with no `$ref`: one closed object for each status, under `anyOf` if several.
     ///
     /// `$status` comes first, so that a model chooses before it writes. `$SUSPEND` is left out.
     pub fn for_provider(&self) -> Value {
-        let mut inliner = Inliner { root: self.json(), copies: 0 };
+        let mut inliner = Inliner { root: self.json(), bytes: 0 };
         let variants = self.statuses().filter_map(|status| Some((status, self.variant(status)?)));
         let mut branches: Vec<_> =
             variants.map(|(status, shape)| inliner.branch(status, &shape)).collect();
@@ -26,19 +26,19 @@ impl Schema {
 
 struct Inliner<'a> {
     root: &'a Value,
-    copies: usize,
+    bytes: usize,
 }
 
 impl Inliner<'_> {
     fn branch(&mut self, status: &str, shape: &Shape<'_>) -> Value {
         let mut properties = Map::new();
         properties.insert(STATUS.into(), json!({ "type": "string", "const": status }));
-        let mut required = vec![STATUS];
+        let (mut required, is_required) = (vec![STATUS], shape.required());
         for name in shape.fields().into_iter().filter(|name| *name != STATUS) {
             let mut merged = Map::new();
-            shape.declarations(name).for_each(|schema| self.merge(schema, 0, &mut merged));
+            shape.declarations(name).for_each(|schema| self.copy(schema, 0, &mut merged));
             properties.insert(name.into(), merged.into());
-            required.extend(shape.required().find(|other| *other == name));
+            required.extend(is_required.get(name));
         }
         json!({
             "type": "object",
@@ -46,6 +46,13 @@ impl Inliner<'_> {
             "required": required,
             "additionalProperties": false,
         })
+    }
+
+    fn copy(&mut self, schema: &Value, refs: usize, merged: &mut Map<String, Value>) {
+        if refs <= MAX_REFS && self.bytes < MAX_BYTES {
+            self.bytes += schema.to_string().len();
+            self.merge(schema, refs, merged);
+        }
     }
 
     /// Adds the keywords of `schema` that `merged` lacks.
@@ -61,12 +68,8 @@ impl Inliner<'_> {
             };
             merged.entry(keyword).or_insert(value);
         }
-        if let Some(target) = referent(self.root, schema)
-            && refs < MAX_REFS
-            && self.copies < MAX_COPIES
-        {
-            self.copies += 1;
-            self.merge(target, refs + 1, merged);
+        if let Some(target) = referent(self.root, schema) {
+            self.copy(target, refs + 1, merged);
         }
     }
 

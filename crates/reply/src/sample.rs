@@ -10,6 +10,8 @@ use crate::{Output, STATUS, SampleError, Schema};
 /// Roughly the bytes that one sample may take, whatever sizes its schema demands.
 const BUDGET: usize = 4 << 20;
 const VALUE_COST: usize = 64;
+/// For each field that is considered, even one that is then left out.
+const NAME_COST: usize = 16;
 /// From this depth on only what is required is filled in, which ends recursive schemas.
 const OPTIONAL_DEPTH: usize = 4;
 const MAX_DEPTH: usize = 32;
@@ -78,8 +80,10 @@ impl Sampler<'_> {
 
     fn object(&mut self, shape: &Shape<'_>, nth: usize, depth: usize) -> Output {
         let mut names: Vec<String> = shape.fields().into_iter().map(str::to_owned).collect();
+        self.budget = self.budget.saturating_sub(names.len() * NAME_COST);
         if depth >= self.optional_depth {
-            names.retain(|name| shape.required().any(|required| required == name));
+            let required = shape.required();
+            names.retain(|name| required.contains(name.as_str()));
         }
         let least = shape.count("minProperties").unwrap_or(0).min(self.budget / VALUE_COST);
         names.extend((names.len()..least).map(|index| format!("key{index}")));

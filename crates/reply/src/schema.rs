@@ -7,11 +7,14 @@ use jsonschema::error::ValidationErrorKind;
 use jsonschema::{ValidationError, Validator};
 use serde_json::{Value, json};
 
+use crate::extent::Extent;
 use crate::shape::{Shape, type_name};
 use crate::{BODY, Output, PLAIN, ReplyError, STATUS, SUSPEND, SchemaError, excerpt};
 
 /// How many faults one error lists.
 const MAX_PROBLEMS: usize = 5;
+/// Counted for each status, since fields beside a `oneOf` belong to every variant.
+const MAX_FIELDS: usize = 100_000;
 
 static SUSPENSION: LazyLock<Schema> = LazyLock::new(|| {
     let properties =
@@ -25,6 +28,7 @@ static SUSPENSION: LazyLock<Schema> = LazyLock::new(|| {
 pub struct Schema {
     json: Value,
     validator: Validator,
+    extent: Extent,
     /// One for each branch of the schema's `oneOf`, or one in all if it has none.
     statuses: Vec<String>,
     positions: HashMap<String, usize>,
@@ -45,6 +49,7 @@ impl Schema {
     }
 
     fn compile(json: Value) -> Result<Schema, SchemaError> {
+        let extent = Extent::of(&json)?;
         let options = jsonschema::options().offline().should_validate_formats(true);
         let validator = options.build(&json).map_err(|error| {
             // The meta-schema's first alternative is the usual form, so its complaint says most.
@@ -63,6 +68,7 @@ impl Schema {
         };
         let (mut statuses, mut positions) = (Vec::new(), HashMap::new());
         let mut known_fields = HashSet::from(["reason".to_owned(), BODY.to_owned()]);
+        let mut field_count = 0;
         for (index, variant) in variants.iter().enumerate() {
             let fault = |message: String| SchemaError::new(pointer(branched, index), message);
             let Some(status) = variant.property(STATUS).get("const").and_then(Value::as_str) else {
@@ -83,9 +89,16 @@ impl Schema {
                 return Err(fault("the `type` of a frontmatter must be `object`".into()));
             }
             statuses.push(status.to_owned());
-            known_fields.extend(variant.fields().into_iter().map(str::to_owned));
+            let fields = variant.fields();
+            field_count += fields.len();
+            if field_count > MAX_FIELDS {
+                return Err(fault(format!(
+                    "the variants have more than {MAX_FIELDS} fields in all"
+                )));
+            }
+            known_fields.extend(fields.into_iter().map(str::to_owned));
         }
-        Ok(Schema { json, validator, statuses, positions, branched, known_fields })
+        Ok(Schema { json, validator, extent, statuses, positions, branched, known_fields })
     }
 
     pub fn json(&self) -> &Value {
@@ -127,11 +140,16 @@ impl Schema {
         };
         let has_body = output.contains_key(BODY);
         let value = Value::Object(output);
-        let valid = !has_body && schema.validator.is_valid(&value);
+        let is_shallow = schema.extent.can_validate(&value);
+        let valid = !has_body && is_shallow && schema.validator.is_valid(&value);
         let mut problems = Vec::new();
         match value {
             Value::Object(output) if valid => return Ok(output),
             _ if has_body => problems.push("`_body` is reserved for the reply's text".to_owned()),
+            _ if !is_shallow => problems.push("the values are nested too deeply".to_owned()),
+            _ if !schema.extent.can_explain(&value) => {
+                problems.push("the values do not fit, and are too many to say where".to_owned());
+            }
             value => {
                 let branch = schema.branched.then_some(index);
                 for error in schema.validator.iter_errors(&value).take(MAX_PROBLEMS) {

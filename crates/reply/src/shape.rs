@@ -88,7 +88,11 @@ impl<'a> Shape<'a> {
         Self::of(self.root, fixed.or(self.get("items")))
     }
 
-    pub fn required(&self) -> impl Iterator<Item = &'a str> {
+    pub fn required(&self) -> HashSet<&'a str> {
+        self.required_in_order().collect()
+    }
+
+    fn required_in_order(&self) -> impl Iterator<Item = &'a str> {
         self.all("required").filter_map(Value::as_array).flatten().filter_map(Value::as_str)
     }
 
@@ -99,7 +103,7 @@ impl<'a> Shape<'a> {
         let mut seen = HashSet::new();
         declared
             .map(String::as_str)
-            .chain(self.required())
+            .chain(self.required_in_order())
             .filter(|name| seen.insert(*name))
             .collect()
     }

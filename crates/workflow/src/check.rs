@@ -25,6 +25,10 @@ pub(crate) fn workflow(root: &Node, mut report: Report) -> Result<Workflow, Faul
 
 /// Returns `None` only after reporting why.
 fn build(root: &Node, report: &mut Report) -> Option<Workflow> {
+    if let (Some(tasks), None) = (root.get("tasks"), root.get("roles")) {
+        report.add(tasks, "this is a plan, not a workflow; run it with `threadle plan run`");
+        return None;
+    }
     let keys = Keys::check(root, root, "the workflow".into(), KEYS, report)?;
     if let Some((node, version)) = keys.text("version", report)
         && !matches!(version, "1" | "1.0")

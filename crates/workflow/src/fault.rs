@@ -34,6 +34,17 @@ impl fmt::Display for Fault {
 pub struct Faults(pub Vec<Fault>);
 
 impl Faults {
+    /// Reads faults back from the text that shows them, as in a server's error.
+    pub fn from_text(text: &str) -> Self {
+        let fault = |shown: &str| {
+            let (place, message) = shown.split_once(": ").unwrap_or(("", shown));
+            let numbered = place.rsplit_once(':').and_then(|(it, n)| Some((it, n.parse().ok()?)));
+            let (file, line) = numbered.unwrap_or((place, 0));
+            Fault { file: file.to_owned(), line, message: message.to_owned() }
+        };
+        Self(text.lines().map(fault).collect())
+    }
+
     pub(crate) fn whole_file(file: &str, message: String) -> Self {
         Self(vec![Fault { file: file.to_owned(), line: 0, message }])
     }

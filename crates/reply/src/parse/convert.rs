@@ -2,6 +2,8 @@
 //!
 //! What cannot be converted is passed on as it is, for the validator to describe.
 
+use std::cell::LazyCell;
+
 use serde_json::Value;
 
 use super::fields::syntax;
@@ -14,7 +16,7 @@ pub(super) fn object<'a>(
     shape: &Shape<'_>,
     source: &str,
 ) -> Result<Output, ReplyError> {
-    let mut output = Output::new();
+    let (mut output, required) = (Output::new(), LazyCell::new(|| shape.required()));
     for (name, key, node) in entries {
         let property = shape.property(name);
         let types = property.types();
@@ -29,7 +31,7 @@ pub(super) fn object<'a>(
                 continue;
             }
             let refuses_null = !types.is_empty() && !types.contains(&"null");
-            if refuses_null && !shape.required().any(|required| required == name) {
+            if refuses_null && !required.contains(name) {
                 continue;
             }
         }

@@ -67,7 +67,7 @@ impl Loader<'_> {
             let (event, span) = event.map_err(|error| match error.kind() {
                 // The scanner reads ahead, so it can meet its own, higher limit first.
                 ErrorKind::RecursionLimitExceeded => too_deep(error.marker().line() as u32),
-                _ => Problem::new(error.marker().line() as u32, excerpt(&error.info(), 200)),
+                _ => syntax_error(text, error.marker().line(), &error.info()),
             })?;
             let line = span.start.line() as u32;
             let stop = |message: &str| Err(Problem::new(line, message));
@@ -144,6 +144,19 @@ impl Loader<'_> {
             idle_anchor: idle.map(|(node, _)| node.line).min(),
         })
     }
+}
+
+/// Text that was pasted from a page can hold a no-break space, which looks like any other. The
+/// scanner may stumble only on the line after it.
+fn syntax_error(text: &str, line: usize, cause: &str) -> Problem {
+    let mut nearby = (1..=line).zip(text.lines()).skip(line.saturating_sub(2));
+    let hint = match nearby.find(|(_, text)| text.contains('\u{a0}')) {
+        Some((number, _)) => {
+            format!("; line {number} has a no-break space, which is no space to YAML")
+        }
+        None => String::new(),
+    };
+    Problem::new(line as u32, excerpt(cause, 200) + &hint)
 }
 
 fn is_include(tag: &Tag) -> bool {

@@ -1,3 +1,4 @@
+mod limits;
 mod parsing;
 mod properties;
 mod samples;

@@ -123,3 +123,16 @@ fn names_are_found_in_the_nearest_workflows_folder() {
     }
     assert_eq!((found("c"), found("../.workflows/a")), (None, None));
 }
+
+#[test]
+fn a_no_break_space_that_breaks_the_file_is_named() {
+    let fault = parse(&edited("name: ", "name:\u{a0}")).unwrap_err().to_string();
+    assert!(fault.contains("line 1 has a no-break space"), "{fault}");
+    assert!(parse(&edited("Write.", "Write\u{a0}it.")).is_ok());
+}
+
+#[test]
+fn a_plan_is_told_apart() {
+    let faults = parse("name: p\ntasks: { a: { prompt: A } }").unwrap_err().to_string();
+    assert!(faults.starts_with("w.yaml:2: this is a plan") && faults.lines().count() == 1);
+}

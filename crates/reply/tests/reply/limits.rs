@@ -1,0 +1,69 @@
+//! Schemas that would take the stack, the memory or the time of the service that runs them.
+
+use serde_json::{Map, Value, json};
+use threadle_reply::{Schema, SchemaError};
+
+use crate::output;
+
+/// The field `x` is `d0`, and each definition is `link` of the next. The last is `d0` or a number.
+fn chain(length: usize, is_loop: bool, link: fn(Value) -> Value) -> Result<Schema, SchemaError> {
+    let to = |n: usize| json!({ "$ref": format!("#/$defs/d{n}") });
+    let mut defs: Map<_, _> = (0..length).map(|n| (format!("d{n}"), link(to(n + 1)))).collect();
+    let last =
+        if is_loop { json!({ "type": "array", "items": to(0) }) } else { json!({ "const": 1 }) };
+    defs.insert(format!("d{length}"), last);
+    Schema::new(
+        json!({ "properties": { "$status": { "const": "done" }, "x": to(0) }, "$defs": defs }),
+    )
+}
+
+fn problem(schema: &Schema, depth: usize) -> String {
+    let nested = (0..depth).fold(json!(2), |inner, _| json!([inner]));
+    schema.check(output(json!({ "$status": "done", "x": nested }))).unwrap_err().to_string()
+}
+
+#[test]
+fn references_that_go_too_deep_or_fan_out_too_far_are_refused() {
+    let (one, two) = (|to| json!({ "anyOf": [to] }), |to| json!({ "anyOf": [to, to] }));
+    for refused in [chain(5000, false, one), chain(30, false, two)] {
+        assert!(refused.unwrap_err().message.contains("with each `$ref` written out"));
+    }
+    for accepted in [chain(30, false, one), chain(10, false, two)] {
+        assert!(problem(&accepted.unwrap(), 0).contains("`x`: 2 is not valid"));
+    }
+}
+
+#[test]
+fn a_deep_value_under_a_recursive_schema_is_refused_within_bounds() {
+    let plain = chain(0, true, |to| to).unwrap();
+    assert!(problem(&plain, 60).contains("2 is not of type"));
+    let forked = chain(1, true, |to| json!({ "anyOf": [to, to] })).unwrap();
+    assert!(problem(&forked, 3).contains("is not valid"));
+    assert!(problem(&forked, 60).contains("too many to say where"));
+    let long = chain(30, true, |to| json!({ "anyOf": [to] })).unwrap();
+    assert!(problem(&long, 8).contains("is not valid"));
+    assert!(problem(&long, 60).contains("nested too deeply"));
+}
+
+#[test]
+fn a_reference_that_cannot_be_measured_is_refused() {
+    for x in [
+        json!({ "$anchor": "a", "items": { "$ref": "#a" } }),
+        json!({ "$dynamicAnchor": "a", "items": { "$dynamicRef": "#a" } }),
+        json!({ "$id": "inner.json", "items": { "$ref": "#" } }),
+    ] {
+        let schema = json!({ "properties": { "$status": { "const": "done" }, "x": x } });
+        assert!(Schema::new(schema).is_err(), "{x}");
+    }
+}
+
+#[test]
+fn what_is_made_from_a_wide_recursive_schema_stays_small() {
+    let mut properties: Map<_, _> =
+        (0..150).map(|n| (format!("field_{n}"), json!({ "$ref": "#" }))).collect();
+    properties.insert("$status".into(), json!({ "const": "done" }));
+    let schema = Schema::new(json!({ "properties": properties })).unwrap();
+    assert!(schema.instructions().len() < 2 << 20);
+    assert!(schema.for_provider().to_string().len() < 8 << 20);
+    assert!(schema.sample("done", "text").is_ok());
+}
