@@ -10,9 +10,10 @@ impl Config {
     /// The user's own folders are among them even when others are in use.
     pub fn private_paths(&self) -> Vec<PathBuf> {
         let defaults = [dirs::config_dir(), dirs::data_dir()].into_iter().flatten();
-        let key = self.server.tls.iter().map(|tls| tls.key.clone());
+        let served = self.server.tls.iter().map(|tls| &tls.key);
+        let keys = served.chain(self.services.identity.iter().map(|(_, key)| key)).cloned();
         let in_use = [self.data.clone(), self.file.clone()];
-        defaults.map(|folder| folder.join("threadle")).chain(key).chain(in_use).collect()
+        defaults.map(|folder| folder.join("threadle")).chain(keys).chain(in_use).collect()
     }
 
     /// The variables that are said to hold a key, a token or a password.
@@ -39,7 +40,8 @@ impl Config {
     pub fn program_paths(&self) -> Vec<PathBuf> {
         let agents = self.agents().filter_map(|(_, agent)| match &agent.kind {
             AgentKind::Command(command) => Some(&command.command),
-            _ => None,
+            AgentKind::Acp(acp) => Some(&acp.command),
+            AgentKind::Llm(_) | AgentKind::Worker | AgentKind::Rehearsal => None,
         });
         let servers = self.roster.servers().iter().filter_map(|server| match &server.transport {
             McpTransport::Stdio { command, .. } => Some(command),

@@ -3,13 +3,16 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use toml::de::DeTable;
+use toml::Spanned;
+use toml::de::{DeString, DeTable, DeValue};
 
 use crate::ConfigError;
 use crate::error::nearest;
 use crate::value::Value;
 
 pub(crate) type Result<T> = std::result::Result<T, ConfigError>;
+
+type Entry<'a> = (&'a Spanned<DeString<'a>>, &'a Spanned<DeValue<'a>>);
 
 pub(crate) struct Source<'a> {
     pub text: &'a str,
@@ -19,15 +22,22 @@ pub(crate) struct Source<'a> {
 impl<'a> Source<'a> {
     pub fn parse(&self) -> Result<DeTable<'a>> {
         // The parser's full report quotes the line, which could hold a pasted key.
-        DeTable::parse(self.text).map(toml::Spanned::into_inner).map_err(|error| {
+        DeTable::parse(self.text).map(Spanned::into_inner).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
-            self.error(offset, format!("this is not valid TOML: {}", error.message()))
+            let cause = match self.text.lines().nth(self.line(offset) - 1) {
+                Some(line) if line.contains('\u{a0}') => "; the line has a no-break space",
+                _ => "",
+            };
+            self.error(offset, format!("this is not valid TOML: {}{cause}", error.message()))
         })
     }
 
     pub fn error(&self, offset: usize, message: String) -> ConfigError {
-        let line = 1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
-        ConfigError::Invalid { file: self.file.to_owned(), line, message }
+        ConfigError::Invalid { file: self.file.to_owned(), line: self.line(offset), message }
+    }
+
+    fn line(&self, offset: usize) -> usize {
+        1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
     }
 }
 
@@ -61,11 +71,13 @@ impl<'a> Table<'a> {
     }
 
     pub fn values(&self) -> impl Iterator<Item = (&'a str, Value<'a>)> {
-        self.entries.into_iter().flatten().map(|(key, raw)| {
-            let name: &str = key.get_ref();
-            let (path, offset) = (self.path_of(name), key.span().start);
-            (name, Value { source: self.source, path, offset, raw })
-        })
+        self.entries.into_iter().flatten().map(|entry| self.entry(entry))
+    }
+
+    fn entry(&self, (key, raw): Entry<'a>) -> (&'a str, Value<'a>) {
+        let name: &str = key.get_ref();
+        let (path, offset) = (self.path_of(name), key.span().start);
+        (name, Value { source: self.source, path, offset, raw })
     }
 
     /// Reads an optional key with `read`.
@@ -74,7 +86,8 @@ impl<'a> Table<'a> {
         key: &str,
         read: impl FnOnce(&Value<'a>) -> Result<T>,
     ) -> Result<Option<T>> {
-        self.values().find(|(name, _)| *name == key).map(|(_, value)| read(&value)).transpose()
+        let found = self.entries.and_then(|entries| entries.get_key_value(key));
+        found.map(|entry| read(&self.entry(entry).1)).transpose()
     }
 
     pub fn require<T>(&self, key: &str, read: impl FnOnce(&Value<'a>) -> Result<T>) -> Result<T> {

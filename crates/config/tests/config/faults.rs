@@ -58,6 +58,7 @@ fn every_fault_names_its_file_line_and_cause() {
         ("[tokens.t]\ntoken_env = 'T'\nscopes = ['root']", "one of \"read\""),
         ("[tokens.t]\ntoken_env = 'T'\nscopes = []", "at least one scope"),
         ("notify.retry = { initial = 9, max = 1 }", "longer than its `max`"),
+        ("[limits]\nsteps =\u{a0}1", "a no-break space"),
         ("[limits]\nsteps = 1\nsteps = 2", "not valid TOML"),
     ] {
         let text = format!("\u{feff}# é\n\n{text}").replace('\n', "\r\n");

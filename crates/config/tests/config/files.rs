@@ -63,3 +63,22 @@ fn a_services_replicas_are_a_list_or_are_joined_by_commas() {
         );
     }
 }
+
+#[test]
+fn every_configured_program_and_private_key_is_guarded() {
+    let config = parse(
+        "agents.a = { kind = 'command', command = ['./role'] }
+         agents.b = { kind = 'acp', command = ['node', 'coder.js'] }
+         mcp.c.command = ['./server']
+         notify.command = ['./tell']
+         server.tls = { cert = 'server.pem', key = 'server.key' }
+         services = { cert = 'client.pem', key = 'client.key' }",
+    );
+    let path = |name| Path::new("/etc/threadle").join(name);
+    for program in ["role", "coder.js", "server", "tell"] {
+        assert!(config.program_paths().contains(&path(program)), "{program}");
+    }
+    for key in ["server.key", "client.key"] {
+        assert!(config.private_paths().contains(&path(key)), "{key}");
+    }
+}
