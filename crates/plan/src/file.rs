@@ -146,12 +146,18 @@ impl Checker<'_> {
         }
         let adaptive = keys.optional("adaptive").and_then(|node| self.adaptive(node, &drafts));
         let tasks = self.graph(drafts)?;
+        let mut json = root.to_json();
+        for task in &tasks {
+            if let Some(ForEach::Items(items)) = &task.for_each {
+                json["tasks"][&task.name]["for_each"] = items.clone().into();
+            }
+        }
         Some(Definition {
             name: name?.1.to_owned(),
             parallel,
             adaptive: adaptive.unwrap_or_default(),
             tasks,
-            json: root.to_json(),
+            json,
         })
     }
 

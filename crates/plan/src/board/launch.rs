@@ -80,7 +80,10 @@ impl Board {
             },
             workflow: match (&task.spec.performer, task.duty) {
                 (Performer::Workflow(name), _) => Flow::Named(name.clone()),
-                (_, Duty::Work) => Flow::Written(roles::task(&setup.definition.name, &task.spec)),
+                (_, Duty::Work) => {
+                    let write = || roles::task(&setup.definition.name, &task.spec);
+                    Flow::Written(task.spec.written.get_or_init(write).clone())
+                }
                 (_, duty) => Flow::Written(roles::helper(duty).1.to_owned()),
             },
             agent: if setup.is_rehearsal { &setup.agent } else { &agent }.clone(),
@@ -188,13 +191,13 @@ impl Board {
             Value::Array(items) => items,
             Value::String(text) => serde_json::from_str(&text).unwrap_or_else(|_| {
                 let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-                lines.map(Value::from).collect()
+                lines.take(MAX_ITEMS + 1).map(Value::from).collect()
             }),
             _ => return Ok(Err(format!("{source} is not a list"))),
         };
         Ok(match items.len() {
             0..=MAX_ITEMS => Ok(items.into()),
-            count => Err(format!("{source} has {count} items, over the limit of {MAX_ITEMS}")),
+            _ => Err(format!("{source} is over the limit of {MAX_ITEMS} items")),
         })
     }
 }

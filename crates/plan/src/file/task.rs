@@ -1,5 +1,6 @@
 //! One task of a plan file, checked for all that does not depend on the other tasks.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -8,6 +9,7 @@ use threadle_reply::{BODY, STATUS, Schema};
 use threadle_workflow::format::{self, Keys, Template, listed, quoted};
 
 use super::Checker;
+use super::values::as_written;
 
 const KEYS: &[&str] = &[
     "prompt",
@@ -39,6 +41,8 @@ pub struct Spec {
     pub(crate) prompt: Prompt,
     /// The schema of the reply's frontmatter, `$status` included.
     pub(crate) output: Option<Value>,
+    /// The workflow that it runs as. It is written once, however many items there are.
+    pub(crate) written: OnceLock<String>,
 }
 
 #[derive(Debug)]
@@ -139,6 +143,7 @@ impl Checker<'_> {
             performer,
             for_each,
             output,
+            written: OnceLock::new(),
         })
     }
 
@@ -169,7 +174,7 @@ impl Checker<'_> {
     }
 
     fn for_each<'a>(&mut self, node: &'a Node, draft: &mut Draft<'a>) -> Option<ForEach> {
-        if let Value::Array(items) = node.to_json() {
+        if let Value::Array(items) = as_written(node) {
             return Some(ForEach::Items(items));
         }
         let path = format::text(node, "`for_each`", &mut self.report)?;

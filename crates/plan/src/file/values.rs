@@ -3,12 +3,25 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use serde_json::Value;
 use threadle_reply::yaml::{Kind, Node};
 use threadle_workflow::format::{self, Keys};
 
 use super::{Checker, Named};
 
 const LONGEST: Duration = Duration::from_secs(366 * 24 * 60 * 60);
+
+/// A node as JSON, in which a number that would print in another way, such as `3.10`, is text.
+pub(super) fn as_written(node: &Node) -> Value {
+    match &*node.kind {
+        Kind::List(items) => items.iter().map(as_written).collect(),
+        Kind::Map(_) => node.entries().map(|(key, _, value)| (key, as_written(value))).collect(),
+        _ => match (node.to_json(), node.text()) {
+            (Value::Number(number), Some(text)) if number.to_string() != text => text.into(),
+            (value, _) => value,
+        },
+    }
+}
 
 impl Checker<'_> {
     pub(super) fn number(

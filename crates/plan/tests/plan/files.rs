@@ -1,3 +1,6 @@
+use serde_json::json;
+use threadle_plan::ForEach;
+
 use crate::world::parse;
 
 fn faults(text: &str) -> String {
@@ -81,4 +84,11 @@ fn a_chain_of_ten_thousand_tasks_needs_no_deep_stack() {
     let task = |n: usize| format!("  t{n}: {{ prompt: P, needs: t{} }}\n", (n + 1) % 10_000);
     let found = faults(&format!("name: p\ntasks:\n{}", (0..10_000).map(task).collect::<String>()));
     assert!(found.lines().count() == 1 && found.contains("cycle"), "{found}");
+}
+
+#[test]
+fn the_items_of_a_list_print_as_they_were_written() {
+    let text = "name: p\ntasks:\n  a: { prompt: A, for_each: [3.9, 3.10, 007, 12, { sha: 12e3 }] }";
+    let items = json!([3.9, "3.10", "007", 12, { "sha": "12e3" }]).as_array().unwrap().clone();
+    assert_eq!(parse(text).unwrap().tasks[0].for_each, Some(ForEach::Items(items)));
 }

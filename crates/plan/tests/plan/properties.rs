@@ -80,6 +80,28 @@ proptest! {
     #![proptest_config(Config { cases: 64, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
 
     #[test]
+    fn a_damaged_file_is_valid_or_has_faults_on_its_lines(
+        edits in vec((any::<prop::sample::Index>(), 0..6_usize, "[-:#{}\\[\\]&*!|.,'\n é]{0,2}|\\{\\{ tasks\\.t[0-4]"), 1..4),
+    ) {
+        let mut chars: Vec<_> = text(&[(0, 1), (1, 2), (3, 4), (5, 0)], 2, true).chars().collect();
+        for (at, removed, piece) in edits {
+            let at = at.index(chars.len() - removed);
+            chars.splice(at..at + removed, piece.chars());
+        }
+        let text = String::from_iter(chars);
+        match parse(&text) {
+            Ok(plan) => {
+                let names: HashSet<_> = plan.tasks.iter().map(|task| &task.name).collect();
+                prop_assert!(plan.tasks.iter().flat_map(|task| &task.needs).all(|it| names.contains(it)));
+            }
+            Err(faults) => {
+                let lines = 1..=text.lines().count() as u32 + 1;
+                prop_assert!(!faults.0.is_empty() && faults.0.iter().all(|it| lines.contains(&it.line)), "{}", faults);
+            }
+        }
+    }
+
+    #[test]
     fn every_job_finishes_once_and_in_order_and_a_crash_changes_nothing(
         tasks in vec((any::<u8>(), 0..5_u8), 1..8),
         parallel in 1..5_u32,
