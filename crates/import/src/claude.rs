@@ -3,7 +3,9 @@
 use serde_json::Value;
 use threadle_client::pb::{self, MessageRole};
 
-use crate::parse::{Entry, Origin, content, growth, items, message, text, tool_call, tool_result};
+use crate::parse::{
+    Entry, Origin, content, count, growth, items, message, text, tool_call, tool_result,
+};
 
 pub const SOURCE: &str = "claude-code";
 
@@ -36,7 +38,7 @@ impl Claude {
             }
             "user" => results_and_prompt(&said["content"]),
             // What the user typed while the agent was at work.
-            _ if attachment["type"] == "queued_command" => {
+            _ if attachment["type"] == "queued_command" && attachment["isMeta"] != true => {
                 results_and_prompt(&attachment["prompt"])
             }
             _ => Entry::default(),
@@ -55,7 +57,7 @@ impl Claude {
         if said["id"] != self.reply {
             *self = Self { reply: text(&said["id"]).to_owned(), usage: pb::Usage::default() };
         }
-        let count = |name: &str| said["usage"][name].as_u64().unwrap_or_default();
+        let count = |name: &str| count(&said["usage"][name]);
         let read = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
         let total = pb::Usage {
             input_tokens: read.map(count).into_iter().fold(0, u64::saturating_add),
@@ -76,13 +78,13 @@ fn results_and_prompt(blocks: &Value) -> Entry {
     Entry { messages: results.chain([prompt]).collect(), ..Entry::default() }
 }
 
-/// A slash command as it was typed, and nothing of what the terminal printed in answer.
+/// A slash command as it was typed, and nothing of what the terminal or a background task printed.
 fn typed(prompt: String) -> String {
     let tagged = |tag: &str| {
         let (_, rest) = prompt.split_once(&format!("<{tag}>"))?;
         Some(rest.split_once(&format!("</{tag}>"))?.0)
     };
-    if prompt.starts_with("<local-command-") {
+    if prompt.starts_with("<local-command-") || prompt.starts_with("<task-notification>") {
         String::new()
     } else if prompt.starts_with("<command-")
         && let Some(name) = tagged("command-name")

@@ -6,7 +6,9 @@
 use serde_json::{Value, json};
 use threadle_client::pb::{self, MessageRole};
 
-use crate::parse::{Entry, Origin, content, growth, items, message, text, tool_call, tool_result};
+use crate::parse::{
+    Entry, Origin, content, count, growth, items, message, text, tool_call, tool_result,
+};
 
 const SOURCE: &str = "codex";
 
@@ -38,11 +40,10 @@ impl Codex {
             }
             "compacted" => message(MessageRole::System, content(&payload["message"])).into(),
             "event_msg" if totals.is_object() => {
-                let count = |name: &str| totals[name].as_u64().unwrap_or_default();
                 let total = pb::Usage {
-                    input_tokens: count("input_tokens"),
-                    output_tokens: count("output_tokens"),
-                    cached_tokens: count("cached_input_tokens"),
+                    input_tokens: count(&totals["input_tokens"]),
+                    output_tokens: count(&totals["output_tokens"]),
+                    cached_tokens: count(&totals["cached_input_tokens"]),
                 };
                 Entry { usage: growth(&mut self.usage, total), ..Entry::default() }
             }
@@ -53,16 +54,22 @@ impl Codex {
 
 fn item(item: &Value) -> Option<pb::Message> {
     let assistant = message(MessageRole::Assistant, String::new());
-    let call = |arguments: String| pb::Message {
-        tool_calls: vec![tool_call(&item["call_id"], text(&item["name"]), arguments)],
+    let name = text(&item["name"]);
+    let call = |name: &str, arguments: String| pb::Message {
+        tool_calls: vec![tool_call(&item["call_id"], name, arguments)],
         ..assistant.clone()
     };
     Some(match (text(&item["type"]), text(&item["role"])) {
         ("message", "assistant") => pb::Message { content: content(&item["content"]), ..assistant },
         ("message", "user") => message(MessageRole::User, typed(item)?),
-        ("reasoning", _) => pb::Message { reasoning: content(&item["summary"]), ..assistant },
-        ("function_call", _) => call(text(&item["arguments"]).to_owned()),
-        ("custom_tool_call", _) => call(json!({ "input": item["input"] }).to_string()),
+        // A hosted model logs a summary of its reasoning, and an open one the text itself.
+        ("reasoning", _) => {
+            let part = if items(&item["content"]).is_empty() { "summary" } else { "content" };
+            pb::Message { reasoning: content(&item[part]), ..assistant }
+        }
+        ("function_call", _) => call(name, text(&item["arguments"]).to_owned()),
+        ("custom_tool_call", _) => call(name, json!({ "input": item["input"] }).to_string()),
+        ("local_shell_call", _) => call("local_shell", item["action"].to_string()),
         ("function_call_output" | "custom_tool_call_output", _) => {
             tool_result(&item["call_id"], &item["output"])
         }

@@ -33,14 +33,31 @@ pub struct Imported {
     pub session: pb::Session,
     /// How many messages were new.
     pub added: u64,
-    pub left_out: LeftOut,
+    pub flaws: Flaws,
 }
 
-/// The new lines that were not JSON, or were too long.
+/// What was wrong with the new lines.
 #[derive(Default)]
-pub struct LeftOut {
+pub struct Flaws {
+    /// They were not JSON, or were too long.
+    pub left_out: Lines,
+    /// Their messages were imported with no time, which was absent or had no clear meaning.
+    pub untimed: Lines,
+}
+
+#[derive(Default)]
+pub struct Lines {
     pub count: u64,
-    pub first_line: u64,
+    pub first: u64,
+}
+
+impl Lines {
+    fn add(&mut self, line: u64) {
+        if self.count == 0 {
+            self.first = line;
+        }
+        self.count += 1;
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -12,7 +12,7 @@ use threadle_client::{Client, Problem, pb};
 
 use crate::lines::{self, Place};
 use crate::parse::{Entry, Origin, Parser};
-use crate::{ImportError, Imported, LeftOut, Options, claude};
+use crate::{Flaws, ImportError, Imported, Options, claude};
 
 /// Each piece is one commit.
 const PIECE_BYTES: usize = 1 << 20;
@@ -91,9 +91,9 @@ impl Log {
         let mut added = 0;
         loop {
             let stop = match self.reader.read_on(path, client, options, &mut added).await {
-                Ok(left_out) => {
+                Ok(flaws) => {
                     let session = self.reader.remote.as_ref().and_then(|it| it.session.clone());
-                    return Ok(session.map(|session| Imported { session, added, left_out }));
+                    return Ok(session.map(|session| Imported { session, added, flaws }));
                 }
                 Err(stop) => stop,
             };
@@ -115,10 +115,10 @@ impl Reader {
         client: &Client,
         options: &Options,
         added: &mut u64,
-    ) -> Result<LeftOut, Stop> {
+    ) -> Result<Flaws, Stop> {
         let mut file = BufReader::with_capacity(1 << 16, File::open(path)?);
         file.seek(SeekFrom::Start(self.place.bytes))?;
-        let (mut piece, mut left_out) = (Piece::default(), LeftOut::default());
+        let (mut piece, mut flaws) = (Piece::default(), Flaws::default());
         while !self.remote.as_ref().is_some_and(Remote::is_closed)
             && let Some(record) = lines::next(&mut file, &mut self.place, options.max_line_bytes)?
         {
@@ -134,7 +134,7 @@ impl Reader {
                     return Err(remote.changed());
                 }
                 // Earlier lines were reported when the session was made.
-                left_out.count *= u64::from(remote.session.is_none());
+                flaws.left_out.count *= u64::from(remote.session.is_none());
                 self.remote = Some(remote);
             }
             match (&mut self.remote, entry) {
@@ -144,6 +144,9 @@ impl Reader {
                     }
                 }
                 (Some(remote), Some(entry)) if entry != Entry::default() => {
+                    if entry.messages.iter().any(|message| message.created_at.is_none()) {
+                        flaws.untimed.add(record.line);
+                    }
                     piece.add(entry);
                     (piece.end, piece.bytes) =
                         (Some((self.records, digest(&text))), piece.bytes + text.len());
@@ -152,14 +155,13 @@ impl Reader {
                     }
                 }
                 (_, Some(_)) => {}
-                (_, None) if left_out.count > 0 => left_out.count += 1,
-                (_, None) => left_out = LeftOut { count: 1, first_line: record.line },
+                (_, None) => flaws.left_out.add(record.line),
             }
         }
         if let Some(remote) = &mut self.remote {
             *added += remote.send(client, piece).await?;
         }
-        Ok(left_out)
+        Ok(flaws)
     }
 }
 

@@ -5,6 +5,7 @@
 
 use std::sync::LazyLock;
 
+use chrono::{DateTime, Utc};
 use regex::{Captures, Regex};
 use serde::Deserialize;
 use serde_json::Value;
@@ -57,7 +58,7 @@ impl Parser {
             }
             _ => return Ok(Entry::default()),
         };
-        let at = pb::Timestamp::deserialize(&record["timestamp"]).ok();
+        let at = text(&record["timestamp"]).parse::<DateTime<Utc>>().ok().map(Into::into);
         entry.messages.retain(|message| self.origin.is_some() && !is_blank(message));
         entry.messages.iter_mut().for_each(|message| message.created_at = at);
         Ok(entry)
@@ -89,6 +90,11 @@ impl From<pb::Message> for Entry {
 
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+/// A number of tokens, also if some tool has rewritten it as `300.0` or `"300"`.
+pub fn count(value: &Value) -> u64 {
+    value.as_f64().or_else(|| text(value).parse().ok()).unwrap_or_default() as u64
 }
 
 pub fn items(value: &Value) -> &[Value] {

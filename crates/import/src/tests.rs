@@ -93,9 +93,61 @@ fn half_a_character_is_replaced_and_the_rest_of_the_record_is_kept() {
 
 #[test]
 fn a_time_with_an_offset_is_the_same_moment() {
-    let log = CLAUDE.replace("06:24:02.834Z", "11:54:02.834+05:30");
-    assert_ne!(log, CLAUDE);
-    assert_eq!(parse(log.lines()).1.messages, parse(CLAUDE.lines()).1.messages);
+    for time in ["T11:54:02.834+05:30", "T11:54:02.834+0530", " 06:24:02.834 UTC"] {
+        let log = CLAUDE.replace("T06:24:02.834Z", time);
+        assert_ne!(log, CLAUDE);
+        assert_eq!(parse(log.lines()).1.messages, parse(CLAUDE.lines()).1.messages, "{time}");
+    }
+}
+
+#[test]
+fn a_count_that_was_rewritten_as_a_fraction_or_as_text_is_the_same_count() {
+    let counts = regex::Regex::new(r#"_tokens":(\d+)"#).unwrap();
+    for (log, count) in [(CLAUDE, "$1.0"), (CODEX, "\"$1\"")] {
+        let rewritten = counts.replace_all(log, format!("_tokens\":{count}"));
+        assert_ne!(rewritten, log);
+        assert_eq!(parse(rewritten.lines()).1.usage, parse(log.lines()).1.usage);
+    }
+}
+
+#[test]
+fn only_what_a_person_queued_during_a_turn_is_their_message() {
+    let queued = [
+        json!({ "prompt": "Use pnpm.", "commandMode": "prompt" }),
+        json!({ "prompt": [{ "type": "text", "text": "And no new files." }] }),
+        json!({ "prompt": "<task-notification>\n<status>completed</status>" }),
+        json!({ "prompt": "From another session.", "isMeta": true }),
+    ];
+    let records = queued.map(|mut attachment| {
+        attachment["type"] = "queued_command".into();
+        json!({ "type": "attachment", "sessionId": "s", "attachment": attachment }).to_string()
+    });
+    let piece = parse(records.iter().map(String::as_str)).1;
+    assert_eq!(outline(&piece), ["User: Use pnpm.", "User: And no new files."]);
+}
+
+#[test]
+fn each_of_codexs_kinds_of_call_comes_before_its_result() {
+    let items = [
+        json!({ "type": "reasoning", "summary": [], "content": [{ "text": "Patch it." }] }),
+        json!({ "type": "custom_tool_call", "call_id": "a", "name": "apply_patch", "input": "+x" }),
+        json!({ "type": "custom_tool_call_output", "call_id": "a", "output": [{ "text": "ok" }] }),
+        json!({ "type": "local_shell_call", "call_id": "b", "action": { "command": ["ls"] } }),
+        json!({ "type": "function_call_output", "call_id": "b", "output": "cart.rs" }),
+    ];
+    let records = items.map(|it| json!({ "type": "response_item", "payload": it }).to_string());
+    let piece = parse(CODEX.lines().take(1).chain(records.iter().map(String::as_str))).1;
+    let expected = [
+        r#"Assistant:  [apply_patch {"input":"+x"}]"#,
+        "Tool: ok",
+        r#"Assistant:  [local_shell {"command":["ls"]}]"#,
+        "Tool: cart.rs",
+    ];
+    assert_eq!(outline(&piece), expected);
+    assert_eq!(piece.messages[0].reasoning, "Patch it.");
+    for [call, result] in piece.messages.as_chunks().0 {
+        assert_eq!(call.tool_calls[0].id, result.tool_call_id);
+    }
 }
 
 #[test]

@@ -70,7 +70,7 @@ fn a_half_written_line_waits_and_a_damaged_one_is_reported_once() {
     let (home, last) = (Home::new(""), said("assistant", json!("two")));
     home.write("work/log", format!("{}{{oops\n{}", said("user", json!("one")), &last[..20]));
     let first = home.run("import log").exits(0);
-    assert_holds(&first.stderr, &["left out 1 line", "at line 2"], &[]);
+    assert_holds(&first.stderr, &["left out 1 line", "at line 2", "kept no time for 1 line"], &[]);
     append(&home, "work/log", &last[20..]);
     let (session, added) = import(&home, "log");
     assert_eq!((added, contents(&home, &session)), (1, vec!["one".into(), "two".into()]));

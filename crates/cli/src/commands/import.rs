@@ -139,14 +139,17 @@ impl Run<'_> {
     }
 
     fn show(&mut self, path: &Path, imported: &Imported, is_first: bool) -> anyhow::Result<()> {
-        let Imported { session, added, left_out } = imported;
-        if left_out.count > 0 {
-            self.out.notice(&format!(
-                "{}: left out {} (not JSON, or over `[limits] text_bytes`), the first at line {}",
-                path.display(),
-                text::counted(left_out.count, "line"),
-                left_out.first_line
-            ));
+        let Imported { session, added, flaws } = imported;
+        for (lines, what, why) in [
+            (&flaws.left_out, "left out", "not JSON, or over `[limits] text_bytes`"),
+            (&flaws.untimed, "kept no time for", "it must be like 2026-01-31T09:00:00Z"),
+        ] {
+            if lines.count > 0 {
+                let (path, count) = (path.display(), text::counted(lines.count, "line"));
+                let first = lines.first;
+                self.out
+                    .notice(&format!("{path}: {what} {count} ({why}), the first at line {first}"));
+            }
         }
         if *added == 0 && !is_first {
             return Ok(());
