@@ -18,8 +18,15 @@ pub struct Home {
 }
 
 impl Home {
-    pub fn new() -> Self {
+    /// With no config and no workflow.
+    pub fn empty() -> Self {
         let home = Self { folder: TempDir::new().unwrap(), transcript: String::new() };
+        fs::create_dir(home.path("work")).unwrap();
+        home
+    }
+
+    pub fn new() -> Self {
+        let home = Self::empty();
         home.write("config.toml", include_str!("fixtures/config.toml"));
         home.write("work/.workflows/review.yaml", include_str!("fixtures/review.yaml"));
         home.write("work/.workflows/chore/index.yaml", include_str!("fixtures/chore.yaml"));

@@ -1,5 +1,7 @@
 //! Stores that earlier releases wrote. Each folder in `stores/` has the databases, and what the
 //! release itself printed for some commands. Never change one: add a folder for a new release.
+//!
+//! From 0.2.0 on, a folder also has a backup, and the secret of a token that opens only that store.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,13 +9,13 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::home::Home;
+use crate::server::Server;
 
 fn releases() -> Vec<(PathBuf, Home)> {
     let stores = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/stores");
     let open = |release: PathBuf| {
-        let home = Home::new();
+        let home = Home::empty();
         home.write("config.toml", "default_agent = 'rehearsal'");
-        fs::remove_dir_all(home.path("work/.workflows")).unwrap();
         fs::create_dir(home.path("data")).unwrap();
         for name in ["ledger.db", "bus.db"] {
             fs::copy(release.join(name), home.path("data").join(name)).unwrap();
@@ -74,5 +76,40 @@ fn a_released_store_can_be_collected_backed_up_and_restored() {
         fs::remove_file(home.path("data/ledger.db")).unwrap();
         home.json("store restore file");
         assert_reads_as_it_did(&release, &home);
+    }
+}
+
+fn releases_with(file: &str) -> Vec<(PathBuf, Home)> {
+    let found: Vec<_> = releases().into_iter().filter(|(it, _)| it.join(file).exists()).collect();
+    assert!(!found.is_empty());
+    found
+}
+
+#[test]
+fn a_released_backup_restores_and_what_was_deleted_stays_so() {
+    for (release, home) in releases_with("store.backup") {
+        fs::remove_dir_all(home.path("data")).unwrap();
+        fs::copy(release.join("store.backup"), home.path("work/file")).unwrap();
+        home.json("store restore file");
+        assert_reads_as_it_did(&release, &home);
+
+        home.write("work/log", include_str!("../../../import/testdata/claude-code.jsonl"));
+        let again = home.command("import log --device laptop").output().unwrap();
+        assert!(String::from_utf8(again.stderr).unwrap().contains("was deleted"));
+        home.write("work/log", include_str!("../../../import/testdata/codex.jsonl"));
+        assert_eq!(home.json("import log --device laptop")["sessions"][0]["added"], 0);
+    }
+}
+
+#[test]
+fn a_released_stores_token_keeps_its_secret_and_its_scope() {
+    for (release, home) in releases_with("reader.token") {
+        let token = fs::read_to_string(release.join("reader.token")).unwrap();
+        let server = Server::start(&home, "127.0.0.1:0");
+        for (line, is_allowed) in [("thread list", true), ("thread start review -p x", false)] {
+            let mut command = home.command(&format!("{line} --server {}", server.address));
+            let output = command.env("THREADLE_TOKEN", token.trim()).output().unwrap();
+            assert_eq!(output.status.success(), is_allowed, "{line}: {output:?}");
+        }
     }
 }
