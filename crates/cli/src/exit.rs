@@ -4,6 +4,7 @@ use clap::error::ErrorKind;
 use console::style;
 use serde_json::json;
 use threadle_client::{Problem, pb};
+use threadle_config::ConfigError;
 use tonic::Code;
 
 use crate::output::{self, ClosedPipe, Output, text};
@@ -31,6 +32,9 @@ pub fn problem(error: &anyhow::Error) -> Problem {
     match (error.downcast_ref::<Problem>(), error.downcast_ref::<Invalid>()) {
         (Some(problem), _) => Problem { message, ..problem.clone() },
         (None, Some(invalid)) => Problem::new(Code::InvalidArgument, invalid.reason, message),
+        _ if error.is::<ConfigError>() => {
+            Problem::new(Code::FailedPrecondition, "CONFIG_INVALID", message)
+        }
         (None, None) => Problem::new(Code::Unknown, "", message),
     }
 }

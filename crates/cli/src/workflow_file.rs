@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use serde_json::json;
 use threadle_client::{Problem, pb};
 use threadle_config::Config;
 use threadle_workflow::{Fault, Faults, Limits, Source, Workflow};
 use tonic::Code;
 
-use crate::output::text;
+use crate::exit::Exit;
+use crate::output::{Output, text};
 
 /// A valid workflow, read from disk.
 pub struct WorkflowFile {
@@ -100,6 +102,14 @@ impl Invalid {
 
     pub fn plan(path: &Path, faults: Faults) -> Self {
         Self { reason: "PLAN_INVALID", ..Self::new(path, faults) }
+    }
+
+    /// What `validate` prints. The verdict stands even if nobody reads the faults.
+    pub fn print_as_result(&self, out: Output) -> Exit {
+        let document = json!({ "valid": false, "name": "", "faults": self.faults() });
+        out.result(&document, || self.listing()).ok();
+        out.status(&format!("{self}."));
+        Exit::Failed
     }
 
     pub fn faults(&self) -> Vec<pb::WorkflowFault> {

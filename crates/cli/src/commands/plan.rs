@@ -7,15 +7,16 @@ mod show;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use futures::{StreamExt, TryStreamExt};
 use serde_json::json;
 use threadle_client::pb;
 use threadle_client::pb::start_plan_request::Plan;
+use threadle_workflow::Faults;
 
 use self::follow::Interest;
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::output::text;
+use crate::workflow_file::Invalid;
 use crate::{prompt, values};
 
 #[derive(Subcommand)]
@@ -120,22 +121,13 @@ impl Command {
                 let plan = Some(Plan::Solve(solve));
                 return start(context, pb::StartPlanRequest { plan, ..request }).await;
             }
-            Self::Validate { file, agent } => {
-                let request =
-                    Options { agent, ..Options::default() }.request(context, "".into())?;
-                let mut request = file::add_to(request, &file, &context.config)?;
-                request.validate_only = true;
-                let plan = context.client().await?.start_plan(request).await?;
-                let result = json!({ "valid": true, "name": plan.name, "tasks": plan.tasks });
-                let name = text::line(&plan.name);
-                out.result(&result, || format!("{}{name} is valid.", show::graph(&plan)))?;
-            }
+            Self::Validate { file, agent } => return validate(context, &file, agent).await,
             Self::Show(Target { plan }) => {
                 let plan = context.client().await?.plan(&plan).await?;
                 out.result(&plan, || show::whole(&plan))?;
                 show::hint_next(out, &plan);
             }
-            Self::List { limit } => list(context, limit as usize).await?,
+            Self::List { limit } => list(context, limit).await?,
             Self::Watch(Target { plan }) => {
                 return follow::follow(context, &plan, 0, Interest::Watching).await;
             }
@@ -162,11 +154,30 @@ async fn start(context: &Context, request: pb::StartPlanRequest) -> anyhow::Resu
     follow::follow(context, &plan.id, 0, Interest::Running).await
 }
 
-async fn list(context: &Context, limit: usize) -> anyhow::Result<()> {
+async fn validate(context: &Context, path: &Path, agent: Option<String>) -> anyhow::Result<Exit> {
+    let out = context.out;
+    let request = Options { agent, ..Options::default() }.request(context, String::new())?;
+    let request = match file::add_to(request, path, &context.config) {
+        Ok(request) => pb::StartPlanRequest { validate_only: true, ..request },
+        Err(invalid) => return Ok(invalid.print_as_result(out)),
+    };
+    let plan = match context.client().await?.start_plan(request).await {
+        // Only the service knows which agents there are.
+        Err(problem) if problem.reason == "PLAN_INVALID" => {
+            let invalid = Invalid::plan(path, Faults::from_text(&problem.message));
+            return Ok(invalid.print_as_result(out));
+        }
+        checked => checked?,
+    };
+    let document = json!({ "valid": true, "name": plan.name, "faults": [], "tasks": plan.tasks });
+    let name = text::line(&plan.name);
+    out.result(&document, || format!("{}{name} is valid.", show::graph(&plan)))?;
+    Ok(Exit::Done)
+}
+
+async fn list(context: &Context, limit: u32) -> anyhow::Result<()> {
     let (client, out) = (context.client().await?, context.out);
-    let mut plans: Vec<_> = client.plans().take(limit + 1).try_collect().await?;
-    let more = plans.len() > limit;
-    plans.truncate(limit);
+    let (plans, more) = super::first(client.plans(), limit).await?;
     out.result(&json!({ "plans": plans, "more": more }), || show::table(&plans))?;
     if more {
         out.hint(&format!("these are the newest {limit}; --limit lists more"));

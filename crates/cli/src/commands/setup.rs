@@ -75,6 +75,10 @@ impl Init {
             let kept = kept.iter().map(|path| format!("Kept {} as it is\n", text::line(path)));
             written.chain(kept).collect()
         })?;
+        if self.agent != REHEARSAL && kept.contains(&config.file.display().to_string()) {
+            let line = format!("default_agent = {}", json!(self.agent));
+            out.notice(&format!("--agent changed nothing; put `{line}` in the config file"));
+        }
         out.hint("try `threadle run review -p \"Explain fsync in a paragraph\"`");
         Ok(Exit::Done)
     }

@@ -53,13 +53,7 @@ fn validate(context: &Context, file: &str) -> anyhow::Result<Exit> {
             out.result(&document, || text::line(&verdict))?;
             Ok(Exit::Done)
         }
-        Err(invalid) => {
-            let document = json!({ "valid": false, "name": "", "faults": invalid.faults() });
-            // The verdict stands even if nobody reads the faults.
-            out.result(&document, || invalid.listing()).ok();
-            out.status(&format!("{invalid}."));
-            Ok(Exit::Failed)
-        }
+        Err(invalid) => Ok(invalid.print_as_result(out)),
     }
 }
 

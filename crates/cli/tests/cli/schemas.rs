@@ -69,7 +69,7 @@ fn the_workflow_and_plan_schemas_have_the_keys_of_every_mapping() {
         let home = Home::new();
         home.write("work/file.yaml", text);
         let output = home.command(&format!("{kind} validate file.yaml")).output().unwrap();
-        let faults = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        let faults = String::from_utf8(output.stdout).unwrap();
         let fault = faults.lines().find(|line| line.contains("unknown key")).unwrap_or(&faults);
         assert_eq!(keys(schema(kind).pointer(pointer).unwrap()), listed(fault, "the keys are "));
     }

@@ -4,28 +4,22 @@ use threadle_scripted_model::{Answer, ScriptedModel};
 
 use crate::home::Home;
 
-fn empty_home() -> Home {
-    let home = Home::new();
-    fs::remove_file(home.path("config.toml")).unwrap();
-    fs::remove_dir_all(home.path("work/.workflows")).unwrap();
-    home
-}
-
 #[test]
 fn init_writes_files_that_run_and_never_replaces_one() {
-    let mut home = empty_home();
+    let mut home = Home::empty();
     home.run("init --agent olama/qwen3");
     home.run("init");
     assert_eq!(home.field("run review -p x", "/state"), "THREAD_STATE_ENDED");
     home.write("config.toml", "this is not TOML");
     home.run("init --agent ollama/qwen3");
     assert_eq!(fs::read_to_string(home.path("config.toml")).unwrap(), "this is not TOML");
+    home.run("thread list --json");
     home.check("init");
 }
 
 #[test]
 fn the_examples_in_the_starter_config_are_sound() {
-    let home = empty_home();
+    let home = Home::empty();
     home.json("init --agent ollama/qwen3");
     let starter = fs::read_to_string(home.path("config.toml")).unwrap();
     assert!(starter.contains("\ndefault_agent = \"ollama/qwen3\"\n"));
@@ -39,7 +33,7 @@ fn the_examples_in_the_starter_config_are_sound() {
 
 #[test]
 fn doctor_reports_every_fault_at_once_and_prompts_no_model() {
-    let (mut home, model) = (empty_home(), ScriptedModel::start(|_| Answer::text("hello")));
+    let (mut home, model) = (Home::empty(), ScriptedModel::start(|_| Answer::text("hello")));
     let url = model.url();
     home.write(
         "config.toml",

@@ -51,3 +51,15 @@ fn wrong_usage_exits_2_and_is_json_when_asked() {
     home.run("thread join X --timeout soon");
     home.check("usage");
 }
+
+#[test]
+fn a_plans_faults_are_the_result_of_validating_it_whoever_finds_them() {
+    let mut home = Home::new();
+    home.write("work/plans/a.yaml", "name: p\ntasks:\n  a: { prompt: A, needs: b }");
+    home.write("work/plans/b.yaml", "name: p\ntasks:\n  a: { prompt: A, agent: openai/any }");
+    for plan in ["a", "b"] {
+        home.run(&format!("plan validate plans/{plan}.yaml"));
+        home.run(&format!("plan validate plans/{plan}.yaml --json"));
+    }
+    home.check("plan_faults");
+}

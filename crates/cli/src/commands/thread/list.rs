@@ -1,12 +1,14 @@
 //! `threadle thread list`, and the filter that `resume --all` shares with it.
 
-use std::future::ready;
+use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use clap::{Args, ValueEnum};
-use futures::{StreamExt, TryStreamExt};
 use serde_json::json;
 use threadle_client::pb::{self, ThreadState};
+use threadle_client::{Client, Problem};
 
+use crate::commands::first;
 use crate::context::Context;
 use crate::output::thread::{state_name, state_style, waiting};
 use crate::output::{Table, text, time};
@@ -81,20 +83,14 @@ impl List {
     pub async fn run(self, context: &Context) -> anyhow::Result<()> {
         let states: Vec<_> =
             self.states.iter().flat_map(|state| state.meaning()).copied().collect();
-        let mut filter = pb::ThreadFilter::from(self.filter);
+        let filter = pb::ThreadFilter::from(self.filter);
         let unfiltered = states.is_empty() && filter == pb::ThreadFilter::default();
-        // The service filters by one state; a choice of several is made here.
-        if let [state] = states[..] {
-            filter.set_state(state);
-        }
-        let limit = if self.all { usize::MAX } else { self.limit as usize };
-        let found = context.client().await?.threads(filter);
-        let found = found.try_filter(|it| ready(states.is_empty() || states.contains(&it.state())));
-        let mut threads: Vec<_> = found.take(limit.saturating_add(1)).try_collect().await?;
-        let more = threads.len() > limit;
-        threads.truncate(limit);
-
-        let out = context.out;
+        let (client, out) = (context.client().await?, context.out);
+        let limit = if self.all { u32::MAX } else { self.limit };
+        let (threads, more) = match states[..] {
+            [] => first(client.threads(filter), limit).await?,
+            _ => newest_in(client, &states, filter, limit).await?,
+        };
         out.result(&json!({ "threads": threads, "more": more }), || table(&threads))?;
         if more {
             out.hint(&format!("these are the newest {limit}; --all lists every one"));
@@ -106,6 +102,27 @@ impl List {
         }
         Ok(())
     }
+}
+
+/// The service lists one state at a time, at a cost that does not depend on the other threads.
+async fn newest_in(
+    client: &Client,
+    states: &[ThreadState],
+    mut filter: pb::ThreadFilter,
+    limit: u32,
+) -> Result<(Vec<pb::Thread>, bool), Problem> {
+    let (mut threads, mut seen, mut more) = (Vec::new(), HashSet::new(), false);
+    for &state in states {
+        filter.set_state(state);
+        let (found, has_more) = first(client.threads(filter.clone()), limit).await?;
+        // A thread may change its state between two lists.
+        threads.extend(found.into_iter().filter(|thread| seen.insert(thread.id.clone())));
+        more |= has_more;
+    }
+    threads.sort_by_key(|thread| Reverse(thread.created_at.map(|at| (at.seconds, at.nanos))));
+    more |= threads.len() > limit as usize;
+    threads.truncate(limit as usize);
+    Ok((threads, more))
 }
 
 fn table(threads: &[pb::Thread]) -> String {
