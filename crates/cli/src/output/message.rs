@@ -43,14 +43,28 @@ pub fn call(call: &pb::ToolCall) -> String {
     format!("→ {} {}", text::line(&call.name), text::clipped(&call.arguments_json, CALL_WIDTH))
 }
 
-/// `← read: its first line (+2 lines)`
+/// `← read: its first line (+2 lines)`. A failure shows its last line, where the cause often is.
 pub fn result(result: &pb::ToolResult) -> String {
-    let mut lines = result.content.trim().lines();
+    let (name, mut lines) = (text::line(&result.name), result.content.trim().lines());
     let first = text::clipped(lines.next().unwrap_or_default(), CALL_WIDTH);
-    let more = match lines.count() {
-        0 => String::new(),
-        count => format!(" (+{})", text::counted(count as u64, "line")),
+    let more = match lines.next_back() {
+        None => String::new(),
+        Some(last) if result.is_error => format!(" … {}", text::clipped(last, CALL_WIDTH)),
+        Some(_) => format!(" (+{})", text::counted(1 + lines.count() as u64, "line")),
     };
-    let failed = if result.is_error { " failed" } else { "" };
-    format!("← {}{failed}: {first}{more}", text::line(&result.name))
+    format!("← {name}{}: {first}{more}", if result.is_error { " failed" } else { "" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_call_shows_its_last_line() {
+        let (name, content) = ("sh".to_owned(), "Exit code 1\n\nno such file\n".to_owned());
+        let done = pb::ToolResult { name, content, ..Default::default() };
+        assert_eq!(result(&done), "← sh: Exit code 1 (+2 lines)");
+        let failed = pb::ToolResult { is_error: true, ..done };
+        assert_eq!(result(&failed), "← sh failed: Exit code 1 … no such file");
+    }
 }
