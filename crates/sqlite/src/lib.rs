@@ -3,12 +3,15 @@
 //! A file is private to its owner, syncs every commit, is upgraded if its format is an earlier
 //! one, and is refused if it is unknown.
 
+mod log_limit;
+
 use std::error::Error;
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use log_limit::LogLimit;
 use rusqlite::{Connection, ErrorCode};
 use threadle_proto::Problem;
 use threadle_service::auth::create_private_folder;

@@ -144,7 +144,10 @@ impl From<rusqlite::Error> for BusError {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {
             Some(ErrorCode::DiskFull) => Self::OutOfSpace("the disk that holds bus.db is full"),
-            Some(ErrorCode::DatabaseBusy) => {
+            Some(ErrorCode::SystemIoFailure) => {
+                Self::OutOfSpace("the disk that holds bus.db is over a limit or failing")
+            }
+            Some(ErrorCode::DatabaseBusy | ErrorCode::FileLockingProtocolFailed) => {
                 Self::Unavailable("another process has kept bus.db locked for too long".to_owned())
             }
             _ => Self::Failed(Arc::new(error)),

@@ -3,6 +3,8 @@
 mod format;
 mod restore;
 
+use std::time::Duration;
+
 use async_stream::try_stream;
 pub use format::NAME as BACKUP_NAME;
 use futures::{Stream, TryStreamExt};
@@ -12,17 +14,25 @@ use threadle_proto::pb;
 use threadle_record::canonical::Blob;
 use threadle_record::chat::Chat;
 use threadle_record::thread::Thread;
+use tokio::sync::mpsc;
 
 use self::format::{Entry, Record, SavedRef, Writer};
+use crate::StoreError;
 use crate::packed::unpack;
-use crate::store::{Detail, Item, PAGE_BYTES, Result, Store, blocking};
+use crate::store::{Detail, Item, PAGE_BYTES, Pages, Result, Store, blocking};
 
 /// The file's bytes, and then its totals. Every object is checked against its hash on the way.
-pub fn backup(store: &dyn Store) -> impl Stream<Item = Result<pb::BackupStoreResponse>> + use<> {
-    let mut pages = store.scan(Detail::Whole);
+/// It fails if its reader takes nothing for as long as `patience`.
+pub fn backup(
+    store: &dyn Store,
+    patience: Duration,
+) -> impl Stream<Item = Result<pb::BackupStoreResponse>> + use<> {
+    let scan = store.scan(Detail::Whole);
     try_stream! {
+        let (sender, mut pages) = mpsc::channel(1);
+        let scanning = tokio::spawn(pass_on(scan, sender, patience));
         let (mut writer, mut totals) = (Writer::default(), pb::BackupTotals::default());
-        while let Some(items) = pages.try_next().await? {
+        while let Some(items) = pages.recv().await {
             let block;
             (block, writer, totals) = blocking(move || {
                 let records = items.into_iter().map(record).collect::<Result<Vec<_>>>()?;
@@ -34,8 +44,24 @@ pub fn backup(store: &dyn Store) -> impl Stream<Item = Result<pb::BackupStoreRes
                 yield pb::BackupStoreResponse { data: data.to_vec(), totals: None };
             }
         }
+        scanning.await.map_err(|_| StoreError::Closed)??;
         yield pb::BackupStoreResponse { data: writer.block(&vec![Record::End])?, totals: Some(totals) };
     }
+}
+
+/// Runs in a task of its own, to let go of the snapshot even if nobody reads. While that is open,
+/// SQLite's write-ahead log only grows, and PostgreSQL reuses the space of no old row.
+async fn pass_on(
+    mut scan: Pages,
+    pages: mpsc::Sender<Vec<Item>>,
+    patience: Duration,
+) -> Result<()> {
+    while let Some(items) = scan.try_next().await? {
+        let stalled =
+            |_| StoreError::Unreachable(format!("the backup was not read for {patience:?}"));
+        pages.send_timeout(items, patience).await.map_err(stalled)?;
+    }
+    Ok(())
 }
 
 fn record(item: Item) -> Result<Record> {

@@ -27,6 +27,7 @@ use threadle_sqlite::Schema;
 
 use self::owners::Owners;
 use self::writer::Writer;
+use crate::StoreError;
 use crate::feed::Feed;
 use crate::prepared::Prepared;
 use crate::store::{Claimed, Collector, Detail, Next, Pages, Presence, Result, Store, blocking};
@@ -40,6 +41,9 @@ const SCHEMA: Schema = Schema {
         "INSERT INTO old_keys SELECT key, id FROM objects ORDER BY key; DROP INDEX objects_by_key;"
     )],
 };
+
+/// Each is a term of a query, and SQLite takes 1,000.
+const MAX_LABELS: usize = 500;
 
 pub struct Sqlite {
     shared: Arc<Shared>,
@@ -131,6 +135,9 @@ impl Store for Sqlite {
     }
 
     async fn list_refs(&self, request: pb::ListRefsRequest) -> Result<Vec<pb::Ref>> {
+        if request.labels.len() > MAX_LABELS {
+            return Err(StoreError::Invalid(format!("a list takes at most {MAX_LABELS} labels")));
+        }
         self.read(move |db, owners| refs::list(db, owners, &request)).await
     }
 

@@ -56,8 +56,10 @@ pub type Pages = BoxStream<'static, Result<Vec<Item>>>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Detail {
+    /// Every object, after those that it links to, and then the refs.
     Whole,
-    /// An object's data may end after its link table.
+    /// The refs, and then every object, before those that it links to. Its data may end after its
+    /// link table.
     Links,
 }
 
@@ -105,8 +107,8 @@ pub trait Store: Send + Sync {
 
     async fn verify(&self) -> Result<pb::VerifyStoreResponse>;
 
-    /// The store at one moment: every object, after those that it links to, and then every ref,
-    /// oldest first, each followed by its entries in order. It holds no writer up.
+    /// The store at one moment. Refs come oldest first, each followed by its entries in order. It
+    /// holds no writer up.
     fn scan(&self, detail: Detail) -> Pages;
 
     /// Fails with [`StoreError::Collecting`] while any process has another.

@@ -4,6 +4,7 @@
 //! failover may have put another behind the same address.
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,6 +29,15 @@ const SETTINGS: [(&str, &str); 4] = [
     ("no-appendfsync-on-rewrite", "no"),
     ("maxmemory-policy", "noeviction"),
 ];
+
+/// Writes nothing, but is declared as a script that may, so it is refused wherever ours would be:
+/// by a read-only replica, a cluster, a Redis before 7.0, or one that cannot write to its disk.
+const PROBE: &str =
+    "#!lua flags=no-cluster,allow-oom\nreturn redis.call('EXISTS', 'threadle:state')";
+
+/// Redis sends these under the code `ERR`, or the library wraps them in an error of its own.
+const PASSING: [&str; 2] = ["max number of clients", "busy running a script"];
+const DENIED_IN_SCRIPT: [&str; 2] = ["ACL failure in script", "The user executing the script"];
 
 pub struct Link {
     server: threadle_config::Redis,
@@ -87,10 +97,9 @@ impl Link {
         let connecting = self.client()?.get_multiplexed_async_connection_with_config(&config).await;
         let mut connection = connecting.map_err(|error| match self.explain(error) {
             // Signing in and choosing the database are all that it has tried.
-            BusError::Failed(cause) => BusError::Misconfigured {
-                fault: format!("Redis refused the bus: {cause}"),
-                fix: "check the database in `[bus] url`, and `[bus] password_env`",
-            },
+            BusError::Failed(cause) => {
+                refusal(&cause, "check the database in `[bus] url`, and `[bus] password_env`")
+            }
             error => error,
         })?;
         self.check_settings(&mut connection).await?;
@@ -98,7 +107,7 @@ impl Link {
     }
 
     fn client(&self) -> Result<Client> {
-        let unusable = |key, error: &dyn std::fmt::Display| BusError::Misconfigured {
+        let unusable = |key, error: &dyn Display| BusError::Misconfigured {
             fault: format!("cannot use `[bus] {key}`: {error}"),
             fix: "correct it in the config file",
         };
@@ -124,8 +133,11 @@ impl Link {
     }
 
     async fn check_settings(&self, connection: &mut MultiplexedConnection) -> Result<()> {
-        let ping = redis::cmd("PING").exec_async(connection).await;
-        ping.map_err(|error| self.explain(error))?;
+        let probe = redis::cmd("EVAL").arg(PROBE).arg(0).exec_async(connection).await;
+        probe.map_err(|error| match self.explain(error) {
+            BusError::Failed(cause) => refusal(&cause, "use Redis 7.0 or later, and no cluster"),
+            error => error,
+        })?;
         if self.server.best_effort {
             return Ok(());
         }
@@ -144,8 +156,7 @@ impl Link {
         let (mut faults, mut fixes) = (Vec::new(), Vec::new());
         for (name, wanted) in SETTINGS {
             let value = found.get(name).map_or("unknown", String::as_str);
-            // A volatile policy evicts only keys that expire, and a stream that holds anything does not.
-            if value != wanted && !value.starts_with("volatile-") {
+            if value != wanted {
                 faults.push(format!("`{name}` is {value}"));
                 fixes.push(format!("`{name} {wanted}`"));
             }
@@ -158,29 +169,30 @@ impl Link {
     }
 
     fn explain(&self, error: RedisError) -> BusError {
-        let refused =
-            |fix| BusError::Misconfigured { fault: format!("Redis refused the bus: {error}"), fix };
-        let password =
-            "check the user in `[bus] url`, and the password that `[bus] password_env` names";
-        match (error.kind(), error.code()) {
-            (ErrorKind::AuthenticationFailed, _) | (_, Some("NOAUTH" | "WRONGPASS")) => {
-                refused(password)
-            }
-            (_, Some("NOPERM")) => refused("allow this user the keys `threadle:*`, and scripts"),
-            (_, Some("OOM")) => BusError::OutOfSpace("Redis has reached its `maxmemory`"),
-            (ErrorKind::Io, _)
-            | (
-                _,
-                Some(
-                    "LOADING" | "BUSY" | "READONLY" | "MASTERDOWN" | "MISCONF" | "NOREPLICAS"
-                    | "NOSCRIPT",
-                ),
-            ) => {
-                let info = self.server.url.as_str().into_connection_info();
-                let address = info.map(|info| info.addr().to_string()).unwrap_or_default();
-                BusError::Unavailable(format!("Redis at {address}: {error}"))
-            }
-            _ => BusError::Failed(Arc::new(error)),
+        let (text, code) = (error.to_string(), error.code().unwrap_or_default());
+        let says = |phrases: [&str; 2]| phrases.iter().any(|phrase| text.contains(phrase));
+        let passing =
+            ["LOADING", "BUSY", "READONLY", "MASTERDOWN", "MISCONF", "NOREPLICAS", "NOSCRIPT"];
+        if error.kind() == ErrorKind::Io || passing.contains(&code) || says(PASSING) {
+            let info = self.server.url.as_str().into_connection_info();
+            let address = info.map(|info| info.addr().to_string()).unwrap_or_default();
+            BusError::Unavailable(format!("Redis at {address}: {error}"))
+        } else if error.kind() == ErrorKind::AuthenticationFailed
+            || matches!(code, "NOAUTH" | "WRONGPASS" | "DENIED")
+        {
+            let fix =
+                "check the user in `[bus] url`, and the password that `[bus] password_env` names";
+            refusal(&error, fix)
+        } else if code == "NOPERM" || says(DENIED_IN_SCRIPT) {
+            refusal(&error, "allow this user `~threadle:* +@all -@admin +config|get`")
+        } else if code == "OOM" {
+            BusError::OutOfSpace("Redis has reached its `maxmemory`")
+        } else {
+            BusError::Failed(Arc::new(error))
         }
     }
+}
+
+fn refusal(cause: &dyn Display, fix: &'static str) -> BusError {
+    BusError::Misconfigured { fault: format!("Redis refused the bus: {cause}"), fix }
 }

@@ -18,6 +18,7 @@ async fn a_redis_that_could_lose_messages_is_refused_with_the_fix() {
         ("appendfsync everysec", "`appendfsync always`"),
         ("no-appendfsync-on-rewrite yes", "`no-appendfsync-on-rewrite no`"),
         ("maxmemory-policy allkeys-lru", "`maxmemory-policy noeviction`"),
+        ("maxmemory-policy volatile-lru", "`maxmemory-policy noeviction`"),
         ("rename-command CONFIG \"\"", "`+config|get`"),
         ("user default on nopass ~* +@all -config", "`+config|get`"),
     ];
@@ -38,7 +39,7 @@ async fn a_redis_that_could_lose_messages_is_refused_with_the_fix() {
 
 #[tokio::test]
 async fn the_program_does_not_start_on_such_a_redis_and_stops_serving_if_it_becomes_one() {
-    let Some(redis) = Redis::start(REDIS_7, "appendfsync no\nmaxmemory-policy volatile-lru") else {
+    let Some(redis) = Redis::start(REDIS_7, "appendfsync no") else {
         return;
     };
     let config = format!("[bus]\n{}", redis.setting());
@@ -51,6 +52,42 @@ async fn the_program_does_not_start_on_such_a_redis_and_stops_serving_if_it_beco
     try_send(&client).await.unwrap();
     redis.run::<()>("CONFIG SET appendfsync everysec");
     until(async || try_send(&client).await.is_err_and(|it| it.reason == "REDIS_NOT_DURABLE")).await;
+}
+
+#[tokio::test]
+async fn a_redis_that_refuses_the_scripts_is_named_as_the_cause() {
+    let cases = [
+        ("user default on nopass ~other:* +@all", "BUS_MISCONFIGURED", "threadle:*"),
+        ("user default on nopass ~* +@all -xadd", "BUS_MISCONFIGURED", "+@all"),
+        ("min-replicas-to-write 1", "BUS_UNAVAILABLE", ""),
+    ];
+    for server in [REDIS_7, REDIS_8, VALKEY] {
+        for (setting, reason, fix) in cases {
+            let Some(stage) = Stage::on_redis(server, setting) else { break };
+            let refusal = problem(try_send(&stage.replica("")).await);
+            assert!(
+                refusal.reason == reason && refusal.hint.contains(fix),
+                "{setting}: {refusal:?}"
+            );
+        }
+        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let cluster = format!("cluster-enabled yes\ncluster-port {port}");
+        let Some(redis) = Redis::start(server, &cluster) else { continue };
+        let log = Server::start(&format!("[bus]\n{}", redis.setting()), &[]).err().unwrap();
+        assert!(log.contains("no cluster"), "{log}");
+    }
+}
+
+#[tokio::test]
+async fn a_redis_that_has_become_a_replica_is_unavailable_even_to_reads() {
+    let Some(stage) = Stage::on_redis(REDIS_7, "") else { return };
+    let primary = Redis::start(REDIS_7, "").unwrap();
+    stage.redis().run::<()>(&format!("REPLICAOF 127.0.0.1 {}", primary.port));
+    let client = stage.replica("");
+    // The check that a read begins with is the one that the server's health follows.
+    assert_eq!(problem(client.mailbox("bob").counts().await).reason, "BUS_UNAVAILABLE");
+    stage.redis().run::<()>("REPLICAOF NO ONE");
+    until(async || try_send(&client).await.is_ok()).await;
 }
 
 #[tokio::test]
@@ -110,7 +147,8 @@ async fn tls_works_with_the_right_authority_and_no_other() {
         for ca in ["ca = 'wrong.pem'", ""] {
             let refusal = problem(try_send(&replica("rediss", ca)).await);
             assert!(
-                refusal.message.contains("certificate") && !refusal.message.contains("s3cret"),
+                refusal.message.matches("certificate").count() == 1
+                    && !refusal.message.contains("s3cret"),
                 "{refusal}"
             );
         }

@@ -33,16 +33,19 @@ impl Turns {
         Ok(true)
     }
 
-    /// The objects of the entries that are needed, and the names of the others.
-    pub fn finish(self) -> (Vec<ObjectId>, Vec<String>) {
-        let (mut objects, mut orphans) = (Vec::new(), Vec::new());
-        for (id, turn, object) in self.entries {
-            if self.needed.get(&id).is_some_and(|&last| turn <= last) {
-                objects.push(object);
-            } else {
-                orphans.push(Chat { id, ..Chat::default() }.entry_name(turn));
-            }
-        }
-        (objects, orphans)
+    /// The objects of the entries that are needed.
+    pub fn needed(&self) -> impl Iterator<Item = ObjectId> {
+        let needed = self.entries.iter().filter(|&&(id, turn, _)| self.is_needed(id, turn));
+        needed.map(|&(_, _, object)| object)
+    }
+
+    /// The names of the other entries.
+    pub fn orphans(&self) -> Vec<String> {
+        let orphans = self.entries.iter().filter(|&&(id, turn, _)| !self.is_needed(id, turn));
+        orphans.map(|&(id, turn, _)| Chat { id, ..Chat::default() }.entry_name(turn)).collect()
+    }
+
+    fn is_needed(&self, id: SessionId, turn: u32) -> bool {
+        self.needed.get(&id).is_some_and(|&last| turn <= last)
     }
 }

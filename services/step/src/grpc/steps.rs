@@ -1,6 +1,7 @@
 //! `StepService`: the public view of history, and the care of the store.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use threadle_config::Scope;
@@ -13,6 +14,8 @@ use tonic::{Request, Response, Status, Streaming};
 
 use crate::history::History;
 use crate::{Restoring, StoreError, backup, collect, markdown, restore};
+
+const BACKUP_PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct Steps(pub History);
 
@@ -138,7 +141,7 @@ impl pb::step_service_server::StepService for Steps {
         request: Request<pb::BackupStoreRequest>,
     ) -> Answer<Self::BackupStoreStream> {
         Caller::of(&request).map_or(Ok(()), |caller| caller.needs_all("a backup"))?;
-        Ok(replies(backup(&*self.0.0).err_into()))
+        Ok(replies(backup(&*self.0.0, BACKUP_PATIENCE).err_into()))
     }
 
     async fn restore_store(

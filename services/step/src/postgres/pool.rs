@@ -36,8 +36,12 @@ const SCHEMA: &str = concat!(
 );
 
 /// Every statement is meant to use an index, also one that was planned while its table was empty.
-/// The last line keeps a server's own setting from weakening our commits.
+/// A server's own settings must not weaken our commits, nor cancel a large one at every retry, nor
+/// end a backup. Only PostgreSQL 17 and later have `transaction_timeout`.
 const SETTINGS: &str = "
+    SET statement_timeout = 0;
+    SELECT set_config('transaction_timeout', '0', false)
+    WHERE current_setting('transaction_timeout', true) IS NOT NULL;
     SET search_path = threadle;
     SET default_transaction_isolation = 'read committed';
     SET plan_cache_mode = force_generic_plan;
@@ -150,7 +154,7 @@ impl Pool {
     pub async fn take_for_long(&self) -> Result<ClientWrapper> {
         let client = self.take().await?;
         let settings = "RESET enable_seqscan; RESET enable_bitmapscan; RESET plan_cache_mode;
-                        SET tcp_user_timeout = 0; SET statement_timeout = 0;
+                        SET tcp_user_timeout = 0; SET lock_timeout = 0;
                         SET idle_in_transaction_session_timeout = '1h';
                         SET idle_session_timeout = '1h'";
         within(client.batch_execute(settings)).await?;
@@ -227,7 +231,7 @@ impl From<tokio_postgres::Error> for StoreError {
         match (code, code.get(..2)) {
             ("53100", _) => Self::Full,
             ("XX001" | "XX002", _) => Self::Damaged(text),
-            ("25006" | "55P03", _) | (_, Some("08" | "40" | "53" | "57")) => {
+            ("25006" | "25P03" | "55P03", _) | (_, Some("08" | "40" | "53" | "57")) => {
                 Self::Unreachable(text)
             }
             _ if is_lost || error.is_closed() => Self::Unreachable(text),

@@ -18,11 +18,12 @@ use crate::store::{Detail, Item, Page, Pages, Result};
 use crate::verify::{missing, note, sound_record};
 
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+const OBJECTS: &str = "SELECT id, is_step, data FROM objects ORDER BY position";
 /// A first byte under 128 is the whole number of links.
-const OBJECTS: &str = "
-    SELECT id, is_step, CASE WHEN $1 AND get_byte(substring(data FOR 1), 0) < 128
+const LINKS: &str = "
+    SELECT id, is_step, CASE WHEN get_byte(substring(data FOR 1), 0) < 128
         THEN substring(data FOR 1 + 32 * get_byte(substring(data FOR 1), 0)) ELSE data END
-    FROM objects ORDER BY position";
+    FROM objects ORDER BY position DESC";
 /// A ref comes as the only entry of its log 0.
 const REFS: &str = "
     SELECT log, item.value, name, owner, queue, due_at, item.labels FROM refs, LATERAL (
@@ -45,14 +46,12 @@ pub fn scan(pool: Pool, detail: Detail) -> Pages {
 fn pages(client: &ClientWrapper, detail: Detail) -> impl Stream<Item = Result<Vec<Item>>> {
     try_stream! {
         let mut page = Page::default();
-        for await row in client.query_raw(OBJECTS, [detail == Detail::Links]).await? {
-            if let Some(items) = page.push(object(&row?)?) {
-                yield items;
-            }
-        }
-        for await row in client.query_raw(REFS, [false; 0]).await? {
-            if let Some(items) = page.push(ref_or_entry(&row?)?) {
-                yield items;
+        for sql in if detail == Detail::Links { [REFS, LINKS] } else { [OBJECTS, REFS] } {
+            let item = if sql == REFS { ref_or_entry } else { object };
+            for await row in client.query_raw(sql, [false; 0]).await? {
+                if let Some(items) = page.push(item(&row?)?) {
+                    yield items;
+                }
             }
         }
         yield page.items;

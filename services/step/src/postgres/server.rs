@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use percent_encoding::percent_decode_str;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -85,7 +86,10 @@ fn parse(url: &str, mut ca: Option<PathBuf>) -> Result<(Config, Option<PathBuf>)
         match parameter.split_once('=') {
             Some(("sslmode", value)) => mode = value.to_ascii_lowercase(),
             Some(("sslrootcert", "system")) => {}
-            Some(("sslrootcert", path)) => ca = ca.or(Some(path.into())),
+            Some(("sslrootcert", path)) => {
+                ca = ca
+                    .or_else(|| Some(percent_decode_str(path).decode_utf8_lossy().as_ref().into()));
+            }
             _ => others.push(parameter),
         }
     }
@@ -166,6 +170,12 @@ mod tests {
             let (config, _) = parse(&format!("postgres://{rest}"), None).unwrap();
             assert_eq!(config.get_ssl_mode(), mode, "{rest}");
         }
+    }
+
+    #[test]
+    fn the_authoritys_path_is_decoded_like_the_rest_of_the_url() {
+        let (_, ca) = parse("postgres://u@db/d?sslrootcert=%2Fmy%20ca+1.pem", None).unwrap();
+        assert_eq!(ca, Some("/my ca+1.pem".into()));
     }
 
     #[test]

@@ -32,8 +32,13 @@ fn read(path: &Path, detail: Detail, pages: &mpsc::Sender<Vec<Item>>) -> Result<
     let send = |items| pages.blocking_send(items).map_err(|_| StoreError::Closed);
     let mut page = Page::default();
     let mut emit = |item| page.push(item).map_or(Ok(()), send);
-    each_object(&db, detail, &mut emit)?;
+    if detail == Detail::Whole {
+        each_object(&db, detail, &mut emit)?;
+    }
     each_ref(&db, &mut emit)?;
+    if detail == Detail::Links {
+        each_object(&db, detail, &mut emit)?;
+    }
     send(page.items)
 }
 
@@ -42,8 +47,9 @@ fn each_object(
     detail: Detail,
     emit: &mut impl FnMut(Item) -> Result<()>,
 ) -> Result<()> {
-    let mut query =
-        db.prepare("SELECT key, rest_of_hash, is_step, data FROM objects ORDER BY id")?;
+    let order = if detail == Detail::Links { "DESC" } else { "ASC" };
+    let sql = format!("SELECT key, rest_of_hash, is_step, data FROM objects ORDER BY id {order}");
+    let mut query = db.prepare(&sql)?;
     let mut rows = query.query([])?;
     while let Some(row) = rows.next()? {
         let data = row.get_ref(3)?.as_bytes().unwrap_or_default();

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 use threadle_proto::pb;
 use threadle_service::now;
-use threadle_sqlite::{data_version, poll_interval};
+use threadle_sqlite::{LogLimit, data_version, poll_interval};
 use tokio::sync::oneshot::{self, Sender};
 
 use super::objects::Known;
@@ -22,6 +22,7 @@ use crate::prepared::Prepared;
 use crate::store::{Claimed, Result};
 
 const MAX_BATCH: usize = 1024;
+const MAX_LOG_BYTES: u64 = 128 << 20;
 
 /// A commit goes back with its result, since memory is slow to free on another core than took it.
 type Committed = (Result<Vec<pb::RefState>>, Prepared);
@@ -41,7 +42,8 @@ impl Writer {
     pub fn start(db: Connection, shared: Arc<Shared>) -> Result<Self> {
         let (jobs, queue) = mpsc::channel();
         let seen = Seen { version: data_version(&db)?, entry: logs::last_id(&db)?, at: None };
-        let writing = Writing { db, shared, seen, known: Known::default(), batches: 0 };
+        let log = LogLimit::new(MAX_LOG_BYTES);
+        let writing = Writing { db, shared, seen, known: Known::default(), batches: 0, log };
         let thread =
             std::thread::Builder::new().name("ledger".into()).spawn(move || writing.run(&queue))?;
         Ok(Self { jobs, thread: Mutex::new(Some(thread)) })
@@ -75,6 +77,7 @@ struct Writing {
     seen: Seen,
     known: Known,
     batches: u64,
+    log: LogLimit,
 }
 
 /// How far we have followed other processes' commits.
@@ -203,6 +206,7 @@ impl Writing {
         if self.batches.is_multiple_of(64) {
             let pages: u32 = self.db.pragma_query_value(None, "page_count", |row| row.get(0))?;
             self.db.pragma_update(None, "wal_autocheckpoint", (pages / 2).clamp(100, 6000))?;
+            self.log.enforce(&mut self.db)?;
         }
         self.batches += 1;
         Ok(())

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::TryStreamExt;
 use rusqlite::Connection;
@@ -158,7 +159,29 @@ async fn a_damaged_store_is_neither_backed_up_nor_collected() {
     let (folder, _) = filled().await;
     tamper(&folder, "UPDATE objects SET data = (SELECT data FROM objects WHERE id = 2)");
     let store = folder.open().await;
-    let saved = threadle_step::backup(&*store).try_collect::<Vec<_>>().await;
+    let saved =
+        threadle_step::backup(&*store, threadle_tests::PATIENCE).try_collect::<Vec<_>>().await;
     assert!(matches!(saved, Err(StoreError::Damaged(_))));
+
+    // The text would seem unreached, and is all that is left of the thread.
+    tamper(&folder, "DELETE FROM objects WHERE id = 2");
     assert!(matches!(threadle_step::collect(&*store, false).await, Err(StoreError::Damaged(_))));
+    assert_eq!(store.verify().await.unwrap().objects, 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_backup_that_nobody_reads_fails_and_lets_the_write_ahead_log_be_emptied() {
+    let folder = TempDir::new().unwrap();
+    let store = folder.open().await;
+    for name in 0..10 {
+        crate::contract::collections::chain(&*store, &name.to_string(), 1000).await;
+    }
+    let mut backup = Box::pin(threadle_step::backup(&*store, Duration::from_secs(2)));
+    backup.try_next().await.unwrap();
+    crate::contract::create(&*store, "later").await;
+    let db = Connection::open(folder.path().join("ledger.db")).unwrap();
+    let is_emptied =
+        || db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0)) == Ok(0);
+    tokio::task::block_in_place(|| threadle_tests::wait_until("the snapshot's end", is_emptied));
+    assert!(matches!(backup.try_collect::<Vec<_>>().await, Err(StoreError::Unreachable(_))));
 }

@@ -9,7 +9,11 @@ use super::collections::chain;
 use super::{Backing, append, create, get, names, text, value, write, writing};
 
 pub async fn save(store: &dyn Store) -> Vec<u8> {
-    backup(store).map_ok(|response| response.data).try_concat().await.unwrap()
+    backup(store, threadle_tests::PATIENCE)
+        .map_ok(|response| response.data)
+        .try_concat()
+        .await
+        .unwrap()
 }
 
 pub async fn load(

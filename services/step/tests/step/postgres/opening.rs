@@ -5,8 +5,10 @@ use threadle_record::canonical;
 use threadle_service::Mode;
 use threadle_step::StoreError;
 use threadle_tests::{Postgres, Process, program};
+use tokio_postgres::NoTls;
 
 use super::{host, open};
+use crate::contract::backups::save;
 use crate::contract::{Backing, create, text, value, write, writing};
 
 #[tokio::test(flavor = "multi_thread")]
@@ -49,7 +51,7 @@ async fn tls_checks_the_authority_and_the_name_and_no_error_shows_the_password()
         let problem = attempt(login, ca).await.err().unwrap();
         assert_eq!(problem.reason, "STORE_UNOPENABLE", "{problem}");
         assert!(
-            problem.message.contains(cause) && !problem.message.contains("sesame"),
+            problem.message.matches(cause).count() == 1 && !problem.message.contains("sesame"),
             "{problem}"
         );
     };
@@ -87,4 +89,21 @@ async fn verify_names_damage_and_a_name_too_long_to_index_is_refused() {
         let report = store.verify().await.unwrap();
         assert!(!report.ok && report.faults[0].contains(fault), "{sql}: {report:?}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_databases_own_timeouts_cancel_no_commit_and_no_backup() {
+    let Some(server) = Postgres::start() else { return };
+    drop(server.open().await);
+    let (blocker, connection) = tokio_postgres::connect(&server.url(), NoTls).await.unwrap();
+    tokio::spawn(connection);
+    server.sql("ALTER ROLE threadle SET statement_timeout = '3s'");
+    if server.sql("SELECT current_setting('transaction_timeout', true)") == "0" {
+        server.sql("ALTER ROLE threadle SET transaction_timeout = '3s'");
+    }
+    let store = server.open().await;
+    blocker.batch_execute("BEGIN; LOCK threadle.refs").await.unwrap();
+    let release = blocker.batch_execute("SELECT pg_sleep(4); COMMIT");
+    let (released, ..) = tokio::join!(release, create(&*store, "a"), save(&*store));
+    released.unwrap();
 }
