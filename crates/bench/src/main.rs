@@ -9,6 +9,7 @@ mod compare;
 mod console;
 mod deployment;
 mod import;
+mod overload;
 mod plans;
 mod postgres;
 mod programs;
@@ -114,6 +115,7 @@ const MEASURES: &[Measure] = &[
         take: |bench| Box::pin(step_cost::step_cost(bench)),
     },
     Measure { name: "console", peers: RUST, take: |bench| Box::pin(console::pages(bench)) },
+    Measure { name: "overload", peers: RUST, take: |bench| Box::pin(overload::overload(bench)) },
     Measure { name: "syncs", peers: RUST, take: |bench| Box::pin(syncs::syncs(bench)) },
 ];
 
