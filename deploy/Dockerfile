@@ -5,10 +5,11 @@ WORKDIR /source
 COPY . .
 ENV CARGO_PROFILE_RELEASE_STRIP=symbols
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \
-    cargo build --release --locked --workspace --exclude threadle-bench --bins --example worker \
-    && install -D target/release/examples/worker /programs/threadle-example-worker \
-    && for name in threadle threadle-thread threadle-gateway threadle-step threadle-bus threadle-console; \
-    do install "target/release/$name" /programs; done
+    cargo build --release --locked -p threadle --bin threadle -p threadle-client --example worker \
+    && install -D target/release/threadle /programs/threadle \
+    && install -D target/release/examples/worker /programs/threadle-example-worker
+# Under a service's name, `threadle` is that service.
+RUN for name in thread gateway step bus console; do ln -s threadle "/programs/threadle-$name"; done
 
 # Not an empty base: agents' commands need a shell, and tini reaps what they leave behind.
 FROM debian:bookworm-slim

@@ -101,11 +101,10 @@ class Image:
         for file in self._etc.iterdir():
             words += ["--ro-bind", file, f"/etc/{file.name}"]
         words += ["--tmpfs", "/usr/local/bin", "--dir", "/workspace", "--chdir", "/workspace"]
-        names = re.search(r"for name in ([a-z -]+);", DOCKERFILE)[1].split()
-        programs = [(name, name) for name in names]
-        programs += re.findall(r"target/release/(examples/\S+) /programs/(\S+)", DOCKERFILE)
-        for built, name in programs:
+        for built, name in re.findall(r"target/release/(\S+) /programs/(\S+)", DOCKERFILE):
             words += ["--ro-bind", BUILT / built, f"/usr/local/bin/{name}"]
+        for name in re.search(r"for name in ([a-z ]+); do ln -s threadle ", DOCKERFILE)[1].split():
+            words += ["--symlink", "threadle", f"/usr/local/bin/threadle-{name}"]
         for source, target, is_read_only in mounts:
             words += ["--ro-bind" if is_read_only else "--bind", source, target]
         own = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": "/tmp"}

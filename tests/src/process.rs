@@ -1,6 +1,7 @@
 //! A child process that cannot outlive its test, and whose output can be read at any time.
 
 use std::fs;
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -22,6 +23,7 @@ pub struct Finished {
     pub command: String,
     /// `None` if a signal ended it.
     pub code: Option<i32>,
+    pub signal: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
@@ -72,8 +74,15 @@ impl Process {
     #[track_caller]
     pub fn finish(mut self) -> Finished {
         let what = format!("the end of {}", self.name);
-        let code = wait_for(&what, || self.child.try_wait().expect("the child is ours")).code();
-        Finished { command: self.name.clone(), code, stdout: self.stdout(), stderr: self.stderr() }
+        let status = wait_for(&what, || self.child.try_wait().expect("the child is ours"));
+        let (code, signal) = (status.code(), status.signal());
+        Finished {
+            command: self.name.clone(),
+            code,
+            signal,
+            stdout: self.stdout(),
+            stderr: self.stderr(),
+        }
     }
 }
 

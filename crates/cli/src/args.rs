@@ -108,7 +108,7 @@ pub enum Command {
     /// Create, rotate and revoke the tokens that servers accept
     #[command(subcommand)]
     Token(token::Command),
-    /// List which token made which change, newest first
+    /// List who made which change, newest first
     Changes(changes::Changes),
     /// Run every service in this process, for clients, workers and the web console
     Serve {

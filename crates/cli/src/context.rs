@@ -40,7 +40,7 @@ impl Context {
         let connect = async || match self.server() {
             Some(url) => anyhow::Ok((self.reach(url).await?, None)),
             None => {
-                let embedded = Embedded::start(Arc::clone(&self.config)).await?;
+                let embedded = Embedded::start(Arc::clone(&self.config), self.out).await?;
                 Ok((Client::new(embedded.transport()), Some(embedded)))
             }
         };

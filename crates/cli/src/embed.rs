@@ -3,14 +3,16 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use rustix::process::{Signal, getpid, kill_process};
+use nix::sys::signal::{Signal, raise};
 use threadle_bus::Bus;
 use threadle_config::Config;
 use threadle_console::{HttpOptions, Listener};
 use threadle_service::telemetry::Telemetry;
-use threadle_service::{Host, Mode, Router, ServeOptions, Transport};
+use threadle_service::{Host, Mode, Router, ServeOptions, Transport, changes};
 use threadle_step::Store;
 use tokio::signal::unix::{SignalKind, signal};
+
+use crate::output::Output;
 
 const NAME: &str = "threadle";
 const DEFAULT_ADDRESS: ([u8; 4], u16) = ([127, 0, 0, 1], 7460);
@@ -36,11 +38,12 @@ impl Stores {
 }
 
 impl Embedded {
-    pub async fn start(config: Arc<Config>) -> anyhow::Result<Self> {
+    pub async fn start(config: Arc<Config>, out: Output) -> anyhow::Result<Self> {
         let host = Host::new(config, Mode::Command);
-        let telemetry = Telemetry::start(NAME, &host.config)?;
+        let telemetry = Telemetry::start_at(NAME, &host.config, out.log_level())?;
         let (router, store) = wire(&host).await?;
-        Ok(Self { host, store, telemetry, transport: router.transport() })
+        let transport = changes::by_local_user(&host, router.transport());
+        Ok(Self { host, store, telemetry, transport })
     }
 
     pub fn transport(&self) -> Transport {
@@ -91,10 +94,12 @@ async fn wire(host: &Host) -> anyhow::Result<(Router, Arc<Stores>)> {
 
 /// A process that was stopped in the middle of a commit would lock every other out of the store.
 fn defer_ctrl_z(host: &Host, store: Arc<Stores>) -> anyhow::Result<()> {
-    let mut requests = signal(SignalKind::from_raw(Signal::TSTP.as_raw()))?;
+    let mut requests = signal(SignalKind::from_raw(Signal::SIGTSTP as i32))?;
     host.spawn(async move {
         while requests.recv().await.is_some() {
-            let stop = || _ = kill_process(getpid(), Signal::STOP);
+            // Sent to the process, the signal could reach another OS thread after this one has
+            // let the writer go on.
+            let stop = || _ = raise(Signal::SIGSTOP);
             store.ledger.between_writes(&|| store.bus.between_writes(stop));
         }
     });

@@ -15,6 +15,7 @@ mod trace;
 mod values;
 mod workflow_file;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -30,6 +31,19 @@ use crate::output::Output;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    // Through a link with a service's name this is that service, so an image needs one program.
+    let called = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    match called.file_name().and_then(|name| name.to_str()) {
+        Some("threadle-bus") => threadle_bus::program::main(),
+        Some("threadle-console") => threadle_console::program::main(),
+        Some("threadle-gateway") => threadle_gateway::program::main(),
+        Some("threadle-step") => threadle_step::program::main(),
+        Some("threadle-thread") => threadle_thread::program::main(),
+        _ => command(),
+    }
+}
+
+fn command() -> ExitCode {
     let exit = match Cli::try_parse() {
         Ok(cli) => {
             let out = Output::new(cli.globals.json);
@@ -50,7 +64,7 @@ fn run(Cli { globals, command }: Cli) -> anyhow::Result<Exit> {
             }
             _ => Config::load(file, data)?,
         };
-        let trace = trace::Trace::start(&config, &command)?;
+        let trace = trace::Trace::start(&config, &command, Output::new(globals.json))?;
         let context = Context::new(globals, config);
         let exit = commands::run(command, &context).instrument(trace.span()).await;
         context.finish().await;

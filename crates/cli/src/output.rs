@@ -33,6 +33,11 @@ pub struct Output {
 }
 
 impl Output {
+    /// A script expects only a JSON error on standard error, and no warnings before it.
+    pub fn log_level(self) -> tracing::Level {
+        if self.json { tracing::Level::ERROR } else { tracing::Level::WARN }
+    }
+
     pub fn new(json: bool) -> Self {
         Self { json }
     }

@@ -22,6 +22,8 @@
 //! ```
 
 mod backoff;
+#[doc(hidden)]
+pub mod body;
 mod bus;
 mod client;
 mod discover;

@@ -28,7 +28,7 @@ use tonic_health::pb::health_client::HealthClient;
 use tower::{BoxError, ServiceExt};
 
 pub use self::contact::LEDGER_CONTACT;
-use self::contact::{UntilLeft, left_behind, watch_contact};
+use self::contact::{left_behind, until_left, watch_contact};
 
 const RESOLVE_EVERY: Duration = Duration::from_secs(5);
 /// While no replica serves, the name may be about to stand for new ones.
@@ -133,7 +133,7 @@ impl Replicas {
         let response = replica.left.run_until_cancelled(replica.channel.oneshot(request)).await;
         let mut response = response.ok_or_else(left_behind)?.map_err(lost)?;
         response.extensions_mut().insert(self);
-        Ok(response.map(|body| Body::new(UntilLeft::new(body, replica.left))))
+        Ok(response.map(|body| until_left(body, replica.left)))
     }
 
     /// Takes the healthiest replicas in turn.

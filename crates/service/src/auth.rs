@@ -19,6 +19,7 @@ pub use rights::{is_from_tool, on_behalf};
 use threadle_config::{Config, Scope};
 use threadle_proto::Problem;
 use threadle_record::Millis;
+use threadle_record::access::Token;
 use tonic::Code;
 use wildmatch::WildMatch;
 
@@ -130,7 +131,8 @@ impl Tokens {
         ];
         for (name, file, caller, scopes) in generated {
             match variable(name) {
-                // An operator's shell may hold one of the configured tokens for its own calls.
+                // An operator's shell may hold a stored or a configured token for its own calls.
+                Some(secret) if Token::name_in(&secret).is_some() => {}
                 Some(secret) if tokens.0.contains_key(&blake3::hash(secret.as_bytes())) => {}
                 Some(secret) => tokens.add(&secret, caller, scopes, &[])?,
                 None => {}
@@ -169,7 +171,7 @@ fn caller_with(name: &str, scopes: &[Scope], agents: &[String]) -> Arc<Caller> {
     Arc::new(Caller { name: name.to_owned(), scopes: scopes.to_vec(), agents, expires_at: None })
 }
 
-fn variable(name: &str) -> Option<String> {
+pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 

@@ -1,4 +1,4 @@
-//! Records which token made each change.
+//! Records who made each change: a token, or else a local user or a server's own upkeep.
 //!
 //! A call that may change something carries its record through the tasks that serve it, and the
 //! first commit that touches a thread, a chat or the like takes the record along. So the record is
@@ -8,7 +8,7 @@
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use http::{HeaderMap, HeaderValue, Request};
+use http::{HeaderMap, HeaderValue, Request, Response};
 use parking_lot::Mutex;
 use threadle_client::Transport;
 use threadle_config::Scope;
@@ -17,10 +17,10 @@ use threadle_record::access::Change;
 use threadle_record::canonical::encode;
 use tokio::task::futures::TaskLocalFuture;
 use tonic::body::Body;
-use tower::ServiceExt;
+use tower::{ServiceExt, service_fn};
 
 use crate::auth::{Caller, FROM_TOOL, call_of, scopes_for};
-use crate::{Commit, Ledger};
+use crate::{Commit, Host, Ledger};
 
 /// With these a service says for whom it calls another. Nobody else is believed.
 const FOR_TOKEN: &str = "threadle-for-token";
@@ -28,6 +28,14 @@ const FOR_METHOD: &str = "threadle-for-method";
 /// The kinds of ref that users know, whose names are `KIND/SUBJECT`.
 const SUBJECTS: [&str; 6] = ["thread", "chat", "plan", "question", "workflow", "token"];
 const MAX_SUBJECTS: usize = 8;
+
+/// The authors that have no token. No stored token's name has a colon.
+pub const RETENTION: &str = "server:retention";
+pub(crate) const SOME_LOCAL_USER: &str = "local:?";
+
+/// What a worker's stream is recorded as. The subjects are its agents, and then its own id.
+pub const WORKER_CONNECTED: &str = "ConnectWorker";
+pub const WORKER_LEFT: &str = "DisconnectWorker";
 
 /// A call's record, which is there until a commit takes it.
 #[derive(Clone)]
@@ -43,6 +51,15 @@ tokio::task_local! {
 }
 
 impl Call {
+    /// A change that no request stands for.
+    pub fn by(author: &str, method: &str) -> Self {
+        Self::new(Change {
+            token: author.to_owned(),
+            method: method.to_owned(),
+            ..Change::default()
+        })
+    }
+
     /// The call that this task serves, if it may change something.
     pub fn current() -> Option<Self> {
         CALL.try_with(Option::clone).ok().flatten()
@@ -77,6 +94,40 @@ impl Call {
 /// Does `work` as part of a call.
 pub fn within<F: Future>(call: Option<Call>, work: F) -> TaskLocalFuture<Option<Call>, F> {
     CALL.scope(call, work)
+}
+
+/// The author of what a command without a server does.
+pub fn local_user() -> String {
+    let name = std::env::var("USER").ok().filter(|name| !name.is_empty());
+    format!("local:{}", name.unwrap_or_else(|| rustix::process::getuid().as_raw().to_string()))
+}
+
+/// Records the changes that are made through a command's own services as the local user's.
+pub fn by_local_user(host: &Host, services: Transport) -> Transport {
+    let host = host.clone();
+    Transport::new(service_fn(move |request: Request<Body>| {
+        let (service, method) = call_of(&request);
+        let scopes = scopes_for(service, method);
+        let may_change = !scopes.contains(&Scope::Read) && scopes != [Scope::Internal];
+        let call = may_change.then(|| Call::by(&local_user(), method));
+        let apart = call.clone().filter(|_| is_outside_ledger(service, method));
+        let (host, services) = (host.clone(), services.clone());
+        async move {
+            let response = within(call, services.clone().oneshot(request)).await?;
+            if let Some(Call(pending)) = apart.filter(|_| has_succeeded(&response)) {
+                host.spawn_work(record_apart(Ledger::new(&host, services), pending.change.clone()));
+            }
+            Ok(response)
+        }
+    }))
+}
+
+/// Adds a record to a commit that serves no call.
+pub fn add(commit: &mut Commit, token: &str, method: &str, subjects: Vec<String>) {
+    let (token, method) = (token.to_owned(), method.to_owned());
+    let mut request = pb::CommitRequest::from(std::mem::take(commit));
+    request.refs.push(write(Change { token, method, subjects, ..Change::default() }));
+    *commit = request.into();
 }
 
 /// `None` if the call only reads, has no token, or is the services' own housekeeping.
@@ -172,6 +223,11 @@ pub(crate) fn is_outside_ledger(service: &str, method: &str) -> bool {
         }
         service => service == "threadle.v1.StepService",
     }
+}
+
+/// A response that opens with a status is a failure.
+pub(crate) fn has_succeeded(response: &Response<Body>) -> bool {
+    !response.headers().contains_key("grpc-status")
 }
 
 /// Records such a change once it has been made. If that fails, the log has the record.

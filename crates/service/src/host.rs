@@ -37,6 +37,8 @@ pub struct Host {
     pub runs: Budget,
     /// The bytes of their prompts, which outlive the calls that brought them.
     pub prompts: Budget,
+    /// The bytes of the answers and events that callers have yet to read.
+    pub unread: Budget,
     /// Whether this process reaches the ledger, or its own database, as far as it knows.
     pub(crate) contact: watch::Sender<bool>,
     work: TaskTracker,
@@ -47,6 +49,7 @@ impl Host {
         let stopped = CancellationToken::new();
         let (runs, work) = (Budget::new("runs", config.limits.runs), TaskTracker::new());
         let prompts = Budget::new("run_bytes", config.limits.run_bytes);
+        let unread = Budget::new("request_bytes", config.limits.request_bytes);
         let contact = watch::Sender::new(true);
         Self {
             config,
@@ -55,6 +58,7 @@ impl Host {
             stopped,
             runs,
             prompts,
+            unread,
             contact,
             work,
         }

@@ -1,22 +1,29 @@
-//! Bounds what a process holds for its callers: open calls, their requests' bytes, and runs.
+//! Bounds what a process holds for its callers: open calls, their requests' bytes, the answers that
+//! they have yet to read, and runs.
 //!
-//! What is past a limit is refused before anything is stored. Work that was accepted is never
-//! refused, so neither are the calls between services that it depends on.
+//! A request past a limit is refused before anything is stored. Work that was accepted is never
+//! refused, so neither are the calls between services that it depends on. Its answer may be.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::task::{Context, Poll, ready};
+use std::task::{Poll, ready};
 
 use http::Request;
-use http_body::Frame;
+use http_body::Body as _;
+use prost::bytes::Bytes;
 use threadle_client::Transport;
-use threadle_config::Limits;
+use threadle_client::body::adapt;
 use threadle_proto::Problem;
 use tonic::body::Body;
 use tonic::{Code, Status};
 use tower::{ServiceExt, service_fn};
+
+use crate::Host;
+
+/// A piece of an answer up to this size is never refused, so that callers who do not read cannot
+/// shut the others out. A call holds about one piece, and the calls are limited.
+const SMALL_ANSWER_BYTES: usize = 64 << 10;
 
 /// Calls that accepted work needs, or that make for less work.
 const NEVER_REFUSED: &[&str] = &[
@@ -108,50 +115,63 @@ struct Call {
     is_answered: AtomicBool,
 }
 
-pub(crate) fn limited(transport: Transport, limits: &Limits) -> Transport {
-    let calls = Budget::new("calls", limits.calls);
-    let bytes = Budget::new("request_bytes", limits.request_bytes);
+/// A piece of an answer, which counts until the connection has sent it.
+struct Unread {
+    data: Bytes,
+    _share: Share,
+    _call: Arc<Call>,
+}
+
+impl AsRef<[u8]> for Unread {
+    fn as_ref(&self) -> &[u8] {
+        &self.data
+    }
+}
+
+pub(crate) fn limited(transport: Transport, host: &Host) -> Transport {
+    let calls = Budget::new("calls", host.config.limits.calls);
+    let bytes = Budget::new("request_bytes", host.config.limits.request_bytes);
+    let unread = host.unread.clone();
     Transport::new(service_fn(move |request: Request<Body>| {
         let is_exempt = NEVER_REFUSED.iter().any(|start| request.uri().path().starts_with(start));
         let admitted = (!is_exempt).then(|| calls.admit().map(|place| (place, bytes.take(0))));
-        let transport = transport.clone();
+        let (transport, unread) = (transport.clone(), unread.clone());
         async move {
             let Some((place, bytes)) = admitted.transpose()? else {
                 return transport.oneshot(request).await;
             };
             let call = Arc::new(Call { _place: place, bytes, is_answered: AtomicBool::new(false) });
-            let counted = |body| Body::new(Counted { body, call: Arc::clone(&call) });
-            let response = transport.oneshot(request.map(counted)).await;
+            let request = request.map(|body| count_request(body, Arc::clone(&call)));
+            let response = transport.oneshot(request).await;
             call.is_answered.store(true, Relaxed);
-            Ok(response?.map(counted))
+            Ok(response?.map(|body| count_answer(body, call, unread)))
         }
     }))
 }
 
-struct Counted {
-    body: Body,
-    call: Arc<Call>,
-}
-
-impl http_body::Body for Counted {
-    type Data = <Body as http_body::Body>::Data;
-    type Error = Status;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Self::Data>, Status>>> {
-        let frame = ready!(Pin::new(&mut self.body).poll_frame(context)?);
-        if let Some(data) = frame.as_ref().and_then(Frame::data_ref)
-            && !self.call.is_answered.load(Relaxed)
+fn count_request(request: Body, call: Arc<Call>) -> Body {
+    adapt(request, move |body, context| {
+        let frame = ready!(body.poll_frame(context)?);
+        if let Some(data) = frame.as_ref().and_then(|frame| frame.data_ref())
+            && !call.is_answered.load(Relaxed)
         {
-            self.call.bytes.grow(data.len());
-            self.call.bytes.check().map_err(Status::from)?;
+            call.bytes.grow(data.len());
+            call.bytes.check().map_err(Status::from)?;
         }
         Poll::Ready(frame.map(Ok))
-    }
+    })
+}
 
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
+fn count_answer(response: Body, call: Arc<Call>, unread: Budget) -> Body {
+    adapt(response, move |body, context| {
+        let mut frame = ready!(body.poll_frame(context)?);
+        if let Some(data) = frame.as_mut().and_then(|frame| frame.data_mut()) {
+            if data.len() > SMALL_ANSWER_BYTES {
+                unread.take(0).check().map_err(Status::from)?;
+            }
+            let (_share, _call) = (unread.take(data.len()), Arc::clone(&call));
+            *data = Bytes::from_owner(Unread { data: std::mem::take(data), _share, _call });
+        }
+        Poll::Ready(frame.map(Ok))
+    })
 }

@@ -4,13 +4,13 @@ use std::convert::Infallible;
 use std::io::Write;
 use std::net::SocketAddr;
 use std::path::Path;
-use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::Poll;
 use std::time::Duration;
 
-use anyhow::Context as _;
+use anyhow::Context;
 use http::{HeaderMap, Request, Response};
-use http_body::Frame;
+use http_body::{Body as _, Frame};
+use threadle_client::body::adapt;
 use threadle_client::{LEDGER_CONTACT, Transport};
 use threadle_config::Config;
 use threadle_proto::Problem;
@@ -18,7 +18,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::WatchStream;
-use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
+use tokio_util::sync::CancellationToken;
 use tonic::body::Body;
 use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Certificate, Identity, Server, ServerTlsConfig};
@@ -70,7 +70,7 @@ pub async fn serve(
     follow_readiness(host, &router, &health).await;
     host.spawn(report_contact(host.contact.subscribe(), health.clone()));
     let router = with_reflection(router.with(health_server))?;
-    let transport = crate::overload::limited(router.transport(), &host.config.limits);
+    let transport = crate::overload::limited(router.transport(), host);
     let transport = metrics::counted(Guard::around(transport, host, &router, tokens));
     let stopped = host.stopped.clone();
     let service = service_fn(move |request| answer(request, transport.clone(), stopped.clone()));
@@ -186,44 +186,23 @@ async fn answer(
 ) -> Result<Response<Body>, Infallible> {
     let response = stopped.run_until_cancelled(transport.oneshot(request)).await;
     Ok(match response.unwrap_or_else(|| Err(problems::stopping().into())) {
-        Ok(response) => response.map(|body| {
-            Body::new(UntilStopped {
-                body: Some(body),
-                stopped: Box::pin(stopped.cancelled_owned()),
-            })
-        }),
+        Ok(response) => response.map(|body| until_stopped(body, stopped)),
         Err(status) => Status::from(Problem::from(status)).into_http(),
     })
 }
 
 /// Ends a response with a retryable status when the server stops, or when the service that it
 /// was forwarded from is lost.
-struct UntilStopped {
-    body: Option<Body>,
-    stopped: Pin<Box<WaitForCancellationFutureOwned>>,
-}
-
-impl http_body::Body for UntilStopped {
-    type Data = <Body as http_body::Body>::Data;
-    type Error = Status;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Self::Data>, Status>>> {
-        let Some(body) = &mut self.body else { return Poll::Ready(None) };
-        let problem = match Pin::new(body).poll_frame(context) {
+fn until_stopped(response: Body, stopped: CancellationToken) -> Body {
+    let mut stopped = Box::pin(stopped.cancelled_owned());
+    adapt(response, move |body, context| {
+        let problem = match body.poll_frame(context) {
             Poll::Ready(Some(Err(status))) => Problem::from(status),
-            Poll::Pending if self.stopped.as_mut().poll(context).is_ready() => problems::stopping(),
+            Poll::Pending if stopped.as_mut().poll(context).is_ready() => problems::stopping(),
             frame => return frame,
         };
-        self.body = None;
         let mut trailers = HeaderMap::new();
         let added = Status::from(problem).add_header(&mut trailers);
         Poll::Ready(Some(added.map(|()| Frame::trailers(trailers))))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.as_ref().is_none_or(Body::is_end_stream)
-    }
+    })
 }

@@ -11,13 +11,14 @@ use http::{HeaderValue, Request};
 use opentelemetry::Value;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_otlp::{SpanExporter, WithExportConfig};
+use opentelemetry_otlp::{SpanExporter, WithExportConfig, WithTonicConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use threadle_client::Transport;
 use threadle_config::Config;
 use tonic::body::Body;
+use tonic::transport::{Certificate, ClientTlsConfig};
 use tower::{ServiceExt, service_fn};
 use tracing::{Instrument, Level, Span};
 pub use tracing_opentelemetry::OpenTelemetrySpanExt;
@@ -27,6 +28,8 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
 use self::logs::Format;
+use crate::auth::variable;
+use crate::server::read;
 
 const TRACEPARENT: &str = "traceparent";
 const ROUTINE: [&str; 2] = ["grpc.health.", "threadle.v1.Ledger/"];
@@ -39,6 +42,11 @@ impl Telemetry {
     /// Logs to standard error as `THREADLE_LOG` and `THREADLE_LOG_FORMAT` say, and exports spans if
     /// there is a collector. Only the first call in a process does anything.
     pub fn start(service: &'static str, config: &Config) -> anyhow::Result<Self> {
+        Self::start_at(service, config, Level::WARN)
+    }
+
+    /// The same, with the level to log at if `THREADLE_LOG` is not set.
+    pub fn start_at(service: &'static str, config: &Config, level: Level) -> anyhow::Result<Self> {
         if tracing::dispatcher::has_been_set() {
             return Ok(Self(None));
         }
@@ -58,7 +66,7 @@ impl Telemetry {
         });
         TRACING.store(is_tracing, Ordering::Relaxed);
         tracing_subscriber::registry()
-            .with(logs::layer(service, format)?)
+            .with(logs::layer(service, format, level)?)
             .with(spans)
             .try_init()?;
         Ok(Self(provider))
@@ -74,18 +82,32 @@ impl Telemetry {
 
 /// Where spans are exported to.
 pub fn collector(config: &Config) -> Option<String> {
-    let named = || std::env::var("OTEL_EXPORTER_OTLP_ENDPOINT").ok().filter(|it| !it.is_empty());
-    config.telemetry.otlp_endpoint.clone().or_else(named)
+    config.telemetry.otlp_endpoint.clone().or_else(|| variable("OTEL_EXPORTER_OTLP_ENDPOINT"))
 }
 
 fn provider(service: &'static str, collector: Option<String>) -> anyhow::Result<SdkTracerProvider> {
     let resource = Resource::builder().with_service_name(service).build();
     let mut provider = SdkTracerProvider::builder().with_resource(resource);
     if let Some(endpoint) = collector {
-        let exporter = SpanExporter::builder().with_tonic().with_endpoint(endpoint).build();
-        provider = provider.with_batch_exporter(exporter.context("cannot export traces")?);
+        provider =
+            provider.with_batch_exporter(exporter(endpoint).context("cannot export traces")?);
     }
     Ok(provider.build())
+}
+
+/// The library reads no variable for certificates, and by itself trusts no authority.
+fn exporter(endpoint: String) -> anyhow::Result<SpanExporter> {
+    let mut builder = SpanExporter::builder().with_tonic();
+    if !endpoint.to_ascii_lowercase().starts_with("http://") {
+        let tls = match variable("OTEL_EXPORTER_OTLP_CERTIFICATE") {
+            Some(ca) => {
+                ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read(ca.as_ref())?))
+            }
+            None => ClientTlsConfig::new().with_native_roots(),
+        };
+        builder = builder.with_tls_config(tls);
+    }
+    Ok(builder.with_endpoint(endpoint).build()?)
 }
 
 /// The current span's W3C trace context, or nothing if there are no traces.

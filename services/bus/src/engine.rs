@@ -15,7 +15,7 @@ use futures::StreamExt;
 use threadle_config::Config;
 use threadle_proto::{Problem, pb};
 use threadle_service::{Host, now, problems};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
 pub use self::consumer::{Consumer, ConsumerId, QUEUED_FRAMES};
@@ -29,12 +29,15 @@ use crate::store::{Address, Round, Store};
 
 /// Callers wait while this many commands do.
 const QUEUED_COMMANDS: usize = 1024;
+/// Senders also wait while the queued messages have this many bytes.
+const QUEUED_BYTES: usize = 16 << 20;
 const SETTLE_DELAY: Duration = Duration::from_millis(2);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 const SWEEP_BATCH: usize = 8192;
 
 pub enum Command {
-    Publish(Publication),
+    /// With its share of the queue's bytes.
+    Publish(Publication, OwnedSemaphorePermit),
     AwaitReply(String, oneshot::Sender<Result<pb::BusMessage, Problem>>),
     Join(Address, Consumer),
     Hear(Address, ConsumerId, pb::SubscribeRequest),
@@ -48,7 +51,10 @@ pub enum Command {
 pub type Farewell = oneshot::Sender<Result<(), Problem>>;
 
 #[derive(Clone)]
-pub struct Handle(mpsc::Sender<Command>);
+pub struct Handle {
+    commands: mpsc::Sender<Command>,
+    bytes: Arc<Semaphore>,
+}
 
 impl Handle {
     pub fn start(host: &Host, store: Arc<dyn Store>) -> Self {
@@ -65,7 +71,8 @@ impl Handle {
             unswept: 0,
         };
         host.spawn(engine.run(queue));
-        let (handle, draining) = (Self(commands.clone()), host.draining.clone());
+        let started = Self { commands, bytes: Arc::new(Semaphore::new(QUEUED_BYTES)) };
+        let (handle, draining) = (started.clone(), host.draining.clone());
         let hand_over = async move {
             draining.cancelled().await;
             let (farewell, handed_over) = oneshot::channel();
@@ -74,12 +81,20 @@ impl Handle {
         };
         // It outlives the call that starts the engine, and must not keep that call's span open.
         tracing::info_span!(parent: None, "bus").in_scope(|| host.spawn_work(hand_over));
-        Self(commands)
+        started
+    }
+
+    /// Returns once the messages are in the queue, which fixes their order.
+    pub async fn publish(&self, publication: Publication) {
+        let bytes: usize = publication.messages.iter().map(|message| message.body.len()).sum();
+        let share = Arc::clone(&self.bytes).acquire_many_owned(bytes.min(QUEUED_BYTES) as u32);
+        let share = share.await.expect("the semaphore is never closed");
+        self.send(Command::Publish(publication, share)).await;
     }
 
     /// A stopped engine drops the command, which whoever waits for its answer then sees.
     pub async fn send(&self, command: Command) {
-        let _ = self.0.send(command).await;
+        let _ = self.commands.send(command).await;
     }
 }
 
@@ -149,7 +164,7 @@ impl Engine {
 
     fn obey(&mut self, command: Command) {
         match command {
-            Command::Publish(publication) => self.publishing.add(publication),
+            Command::Publish(publication, _share) => self.publishing.add(publication),
             Command::AwaitReply(key, waiter) => self.replies.add(key, waiter),
             Command::Join(address, consumer) => self.mailboxes.join(address, consumer),
             Command::Hear(address, id, request) => self.mailboxes.hear(&address, id, request),

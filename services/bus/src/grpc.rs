@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use threadle_proto::pb;
 use threadle_record::ThreadId;
 use threadle_service::auth::Caller;
-use threadle_service::{Host, Replies, now, problems, replies, telemetry};
+use threadle_service::{Host, Mode, Replies, changes, now, problems, replies, telemetry};
 use tonic::{Request, Response, Status, Streaming};
 
 use self::sending::Sending;
@@ -43,7 +43,13 @@ impl Service {
             header.unwrap_or_default().clone_into(&mut traceparent);
         }
         let max_payload_bytes = self.host.config.bus.message_bytes;
-        Origin { caller: Caller::of(request), traceparent, max_payload_bytes }
+        let caller = Caller::of(request);
+        let author = match &caller {
+            Some(caller) => caller.name.clone(),
+            None if self.host.mode == Mode::Command => changes::local_user(),
+            None => String::new(),
+        };
+        Origin { caller, author, traceparent, max_payload_bytes }
     }
 
     fn sending<T>(&self, request: &Request<T>) -> Sending {

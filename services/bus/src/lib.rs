@@ -9,6 +9,7 @@ mod engine;
 mod error;
 mod grpc;
 mod message;
+pub mod program;
 mod redis;
 mod sqlite;
 mod store;

@@ -1,22 +1,8 @@
 use std::process::ExitCode;
 
-use threadle_bus::Bus;
-
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    threadle_service::run_program(
-        "threadle-bus",
-        env!("CARGO_PKG_DESCRIPTION"),
-        7464,
-        async |host| {
-            let bus = Bus::new(host);
-            // A Redis that is down may come up, but one that is set up wrongly needs its operator.
-            match bus.check().await {
-                Err(problem) if !problem.is_transient() => Err(problem.into()),
-                _ => Ok(bus.router()),
-            }
-        },
-    )
+    threadle_bus::program::main()
 }

@@ -42,6 +42,7 @@ pub enum Kind {
 /// What the messages of one call have in common.
 pub struct Origin {
     pub caller: Option<Arc<Caller>>,
+    pub author: String,
     pub traceparent: String,
     pub max_payload_bytes: usize,
 }
@@ -80,8 +81,7 @@ impl Origin {
             message.correlation_id = reply_key(id, &message.sender);
             message.reply_by = Some(timestamp(now + timeout.as_millis() as Millis));
         }
-        message.sent_by.clear();
-        message.sent_by.push_str(self.caller.as_ref().map_or("", |caller| &caller.name));
+        message.sent_by.clone_from(&self.author);
         crate::telemetry::sent(&message);
         let body = message.encode_to_vec();
         let route = match kind {

@@ -9,6 +9,7 @@ mod guard;
 mod listener;
 pub mod mcp;
 mod pages;
+pub mod program;
 mod sign_in;
 
 use std::sync::{Arc, LazyLock};

@@ -21,6 +21,7 @@ mod line;
 mod live;
 mod operate;
 mod outcome;
+pub mod program;
 mod question;
 mod stored;
 mod telemetry;

@@ -11,6 +11,7 @@ mod metrics;
 mod packed;
 mod postgres;
 mod prepared;
+pub mod program;
 mod sqlite;
 mod store;
 mod verify;

@@ -3,26 +3,30 @@
 mod changes;
 mod rules;
 mod tokens;
+mod workers;
 
 use threadle_proto::pb;
+use threadle_proto::pb::step_service_client::StepServiceClient;
 use threadle_proto::pb::token_service_server::{TokenService, TokenServiceServer};
 use threadle_service::auth::Caller;
-use threadle_service::{Host, Ledger, Mode, Router};
+use threadle_service::{Host, Ledger, Mode, Router, Transport, roomy};
 use tonic::{Request, Response, Status};
 
 struct Access {
     host: Host,
     ledger: Ledger,
+    steps: StepServiceClient<Transport>,
 }
 
 type Answer<T> = Result<Response<T>, Status>;
 
 /// A server also begins to forget old changes.
-pub fn router(host: &Host, ledger: &Ledger) -> Router {
+pub fn router(host: &Host, ledger: &Ledger, step: Transport) -> Router {
     if host.mode == Mode::Server {
         host.spawn(changes::keep_forgetting(ledger.patient(), host.config.server.keep_changes));
     }
-    let access = Access { host: host.clone(), ledger: ledger.clone() };
+    let steps = roomy!(StepServiceClient::new(step));
+    let access = Access { host: host.clone(), ledger: ledger.clone(), steps };
     Router::default().with(TokenServiceServer::new(access))
 }
 
@@ -65,6 +69,6 @@ impl TokenService for Access {
         &self,
         request: Request<pb::ListChangesRequest>,
     ) -> Answer<pb::ListChangesResponse> {
-        Ok(Response::new(changes::list(&self.ledger, request.into_inner()).await?))
+        Ok(Response::new(changes::list(self, request.into_inner()).await?))
     }
 }

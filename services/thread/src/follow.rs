@@ -4,7 +4,6 @@
 //! thread's log, as that client does too once the runner has parked, or left it behind.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use async_stream::try_stream;
@@ -16,7 +15,7 @@ use threadle_record::ThreadId;
 use threadle_record::human::A_HUMAN;
 use threadle_record::thread::{Event, Request, Rest, Thread};
 use threadle_service::ledger::decode;
-use threadle_service::{lookup, questions, wire, with_heartbeats};
+use threadle_service::{Budget, Share, lookup, questions, wire, with_heartbeats};
 use tokio::sync::mpsc;
 use tonic::Code;
 
@@ -24,18 +23,16 @@ use crate::receipt::Receipt;
 use crate::stored::Stored;
 use crate::{Threads, view};
 
-/// A runner stops sending to a client that is this far behind.
-const BACKLOG_BYTES: usize = 64 << 20;
 /// Nothing announces that a thread's command has died, so its followers look this often.
 const LIVENESS_CHECK: Duration = Duration::from_millis(500);
 
-/// A cursor, an event, and what it adds to the backlog.
-type Direct = (u64, Result<Box<Kind>, Problem>, usize);
+/// A cursor, an event, and its share of what callers have yet to read.
+type Direct = (u64, Result<Box<Kind>, Problem>, Share);
 
 /// The runner's end of the direct link.
 pub struct Follower {
     sender: mpsc::UnboundedSender<Direct>,
-    backlog: Arc<AtomicUsize>,
+    unread: Budget,
     pub detail: pb::Detail,
 }
 
@@ -55,13 +52,18 @@ pub struct Following {
     cursor: u64,
     detail: pb::Detail,
     until: Until,
-    direct: Option<(mpsc::UnboundedReceiver<Direct>, Arc<AtomicUsize>)>,
+    direct: Option<mpsc::UnboundedReceiver<Direct>>,
 }
 
 /// Links a client to the runner of the run that has just been stored.
-pub fn link(stored: &Stored, request: Request, options: &pb::RunOptions) -> (Follower, Following) {
-    let ((sender, receiver), backlog) = (mpsc::unbounded_channel(), Arc::new(AtomicUsize::new(0)));
-    let follower = Follower { sender, backlog: Arc::clone(&backlog), detail: options.detail() };
+pub fn link(
+    stored: &Stored,
+    request: Request,
+    options: &pb::RunOptions,
+    unread: &Budget,
+) -> (Follower, Following) {
+    let (sender, receiver) = mpsc::unbounded_channel();
+    let follower = Follower { sender, unread: unread.clone(), detail: options.detail() };
     let start = stored.thread.run.as_ref().map_or(0, |run| run.cursor);
     let mut following = Following::repeat(stored.thread.id, request, start, options);
     // A run that is taken up again has events already, which only the log holds.
@@ -75,7 +77,7 @@ pub fn link(stored: &Stored, request: Request, options: &pb::RunOptions) -> (Fol
             };
             follower.send(stored.state.events, Ok(Kind::StateChange(running)));
         }
-        following.direct = Some((receiver, backlog));
+        following.direct = Some(receiver);
     }
     (follower, following)
 }
@@ -84,8 +86,9 @@ impl Follower {
     /// Whether the client is still worth sending to.
     pub fn send(&self, cursor: u64, kind: Result<Kind, Problem>) -> bool {
         let bytes = size_of::<Kind>() + kind.as_ref().map_or(0, Kind::encoded_len);
-        self.backlog.fetch_add(bytes, Ordering::Relaxed) < BACKLOG_BYTES
-            && self.sender.send((cursor, kind.map(Box::new), bytes)).is_ok()
+        // Half of the budget is left to the answers that have no log to fall back on.
+        self.unread.count() < self.unread.room()
+            && self.sender.send((cursor, kind.map(Box::new), self.unread.take(bytes))).is_ok()
     }
 }
 
@@ -116,9 +119,9 @@ impl Following {
 
     fn kinds(mut self, threads: Arc<Threads>) -> impl Stream<Item = Result<(u64, Kind), Problem>> {
         try_stream! {
-            if let Some((mut direct, backlog)) = self.direct.take() {
-                while let Some((cursor, kind, bytes)) = direct.recv().await {
-                    backlog.fetch_sub(bytes, Ordering::Relaxed);
+            if let Some(mut direct) = self.direct.take() {
+                while let Some((cursor, kind, share)) = direct.recv().await {
+                    drop(share);
                     let kind = *kind?;
                     let is_last = matches!(kind, Kind::Result(_));
                     self.cursor = cursor;

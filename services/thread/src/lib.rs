@@ -21,6 +21,7 @@ mod notify;
 mod permissions;
 mod place;
 mod plans;
+pub mod program;
 mod prompt;
 mod receipt;
 mod retention;
@@ -69,7 +70,7 @@ pub fn router(
     bus: Transport,
 ) -> anyhow::Result<Router> {
     let ledger = Ledger::new(host, step.clone());
-    let access = access::router(host, &ledger);
+    let access = access::router(host, &ledger, step.clone());
     telemetry::declare();
     threadle_status::hide_variables(host.config.key_variables());
     let sessions = SessionServiceClient::new(gateway.clone());

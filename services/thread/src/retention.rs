@@ -8,6 +8,7 @@ use futures::{TryStreamExt, stream};
 use threadle_proto::{Problem, pb, timestamp};
 use threadle_record::Millis;
 use threadle_record::thread::Rest;
+use threadle_service::changes::{self, Call};
 use threadle_service::ledger::decode;
 use threadle_service::{Commit, now, problems};
 
@@ -44,6 +45,11 @@ pub async fn keep(threads: Arc<Threads>, plans: Arc<Plans>, retention: Duration)
     }
 }
 
+/// Has a deletion recorded as retention's.
+pub fn recorded<F: Future>(method: &str, deletion: F) -> impl Future<Output = F::Output> + use<F> {
+    changes::within(Some(Call::by(changes::RETENTION, method)), deletion)
+}
+
 impl Threads {
     async fn take_round(&self, period: Duration) -> Result<bool, Problem> {
         let found = self.patient.get(ROUND).await?;
@@ -73,7 +79,7 @@ impl Threads {
                 let is_over = matches!(thread.rest, Rest::Ended | Rest::Cancelled)
                     && stored.live_run().is_none();
                 if is_over && thread.plan.is_none() && thread.updated_at < cutoff {
-                    self.remove(&stored, Commit::default()).await?;
+                    recorded("DeleteThread", self.remove(&stored, Commit::default())).await?;
                 }
                 Ok(())
             };
@@ -92,7 +98,8 @@ impl Threads {
                 if session.updated_at.is_some_and(|at| at.seconds < cutoff.seconds) {
                     let request =
                         pb::DeleteSessionRequest { session_id: session.id, ..Default::default() };
-                    self.sessions.clone().delete_session(request).await?;
+                    recorded("DeleteSession", self.sessions.clone().delete_session(request))
+                        .await?;
                 }
             }
             if page.next_page_token.is_empty() {

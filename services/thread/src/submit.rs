@@ -56,7 +56,8 @@ impl Threads {
             let Submission { request, options, .. } = submission;
             match accepted {
                 Ok(Accepted::Ours(mut runner)) => {
-                    let (follower, following) = follow::link(&runner.stored, request, &options);
+                    let (follower, following) =
+                        follow::link(&runner.stored, request, &options, &threads.host.unread);
                     runner.follower = Some(follower);
                     drop(answer.send(Ok(following)));
                     runner.run().await;

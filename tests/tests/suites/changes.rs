@@ -1,11 +1,13 @@
-//! Every change through a server records which token made it, once.
+//! Every change records who made it, once.
 
 use serde_json::json;
-use threadle_client::pb;
+use threadle_client::{Client, Endpoint, Reply, Worker, pb};
 use threadle_scripted_model::{Answer, ScriptedModel};
-use threadle_tests::{Home, Layout, Part, Server, wait_until};
+use threadle_tests::{Home, Layout, Part, Server, eventually, wait_until};
 
-use crate::common::{CHORE, home, outcome, run_request, step_ids, suspends, text};
+use crate::common::{
+    CHORE, WORKER, home, outcome, run_request, serve, step_ids, suspends, text, wait_until_parked,
+};
 
 /// Each as `TOKEN METHOD`, oldest first.
 fn changes(home: &Home, arguments: &str) -> Vec<String> {
@@ -72,10 +74,11 @@ async fn chats_tools_bulk_resumes_and_the_bus_are_recorded_too() {
     assert_eq!(changes(&ada, &chat), ["ada CreateSession", "ada SendMessage", "ada CloseSession"]);
     assert_eq!(changes(&ada, &ada.field("plan list", "/plans/0/id")), ["ada tool StartPlan"]);
 
-    let threads = [(); 2].map(|()| suspends(&home, "run review -p x --max-steps 1").0);
+    let threads =
+        [(); 2].map(|()| suspends(&home.with("USER", "eve"), "run review -p x --max-steps 1").0);
     ada.json("thread resume --all");
     for thread in threads {
-        assert_eq!(changes(&ada, &thread), ["ada ResumeThreads"]);
+        assert_eq!(changes(&ada, &thread), ["local:eve RunThread", "ada ResumeThreads"]);
     }
 
     server.client().mailbox("nobody").purge(&["1-1".into()]).await.unwrap();
@@ -106,4 +109,69 @@ fn old_records_are_deleted() {
     let _forgetful = Server::start(&home, Layout::Together);
     wait_until("the record to go", || changes(&home, "").is_empty());
     assert_eq!(home.field("token list", "/tokens/0/name"), "ada");
+}
+
+#[test]
+fn commands_without_a_server_and_retention_are_named_in_place_of_a_token() {
+    for layout in Layout::BOTH {
+        let home =
+            home("default_agent = 'rehearsal'\n[store]\nretention = '1s'").with("USER", "eve");
+        home.write("work/plan.yaml", "name: one\ntasks: { only: { prompt: Go. } }");
+        let [thread, plan] =
+            ["run chore -p x", "plan run plan.yaml"].map(|it| home.field(it, "/id"));
+        let task = home.field(&format!("plan show {plan}"), "/tasks/0/threadId");
+        let chat = home.field("chat -p x", "/sessionId");
+        home.json(&format!("session close {chat}"));
+        home.json("store gc");
+        assert_eq!(changes(&home, "--limit 1"), ["local:eve CollectStore"]);
+        home.json("bus send --from a --to b 1");
+        assert_eq!(home.field("bus receive --as b -n 1", "/sentBy"), "local:eve");
+
+        let _server = Server::start(&home, layout);
+        wait_until("the deletions", || {
+            changes(&home, "--by server:retention").len() >= 4 && changes(&home, &chat).len() == 4
+        });
+        assert_eq!(
+            changes(&home, &thread),
+            ["local:eve RunThread", "server:retention DeleteThread"]
+        );
+        assert_eq!(
+            changes(&home, &plan)[..2],
+            ["local:eve StartPlan", "server:retention DeletePlan"]
+        );
+        assert_eq!(changes(&home, &task).pop().unwrap(), "server:retention DeletePlan");
+        assert_eq!(changes(&home, &chat)[3], "server:retention DeleteSession");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_step_leads_to_the_token_of_the_worker_that_served_it() {
+    let home = home(WORKER);
+    let mut server = Server::start(&home, Layout::Together);
+    let mut steps = Vec::new();
+    for name in ["first", "second"] {
+        let token = Some(home.field(&format!("token create {name} --scope worker"), "/bearer"));
+        let client = Client::connect(Endpoint { token, ..server.endpoint() }).unwrap();
+        let id = server.remote().field("run chore -p x --agent remote --background", "/id");
+        wait_until_parked(&home, &id, "worker remote");
+        let serving =
+            serve(Worker::new("remote", |_| async { Ok(Reply::status("done")) }), &client);
+        steps.push(home.field(&format!("thread join {id}"), "/head"));
+        if name == "first" {
+            drop(serving);
+            eventually("it to leave", async || (changes(&home, "remote").len() == 2).then_some(()))
+                .await;
+        } else {
+            server.kill(Part::Serve);
+        }
+    }
+    assert_eq!(changes(&home, &steps[0]), ["first ConnectWorker", "first DisconnectWorker"]);
+    assert_eq!(changes(&home, &steps[1][..12]), ["second ConnectWorker"]);
+
+    // The next worker's arrival closes the record that the crash left open.
+    server.launch(Part::Serve);
+    let _serving =
+        serve(Worker::new("remote", |_| async { Ok(Reply::status("done")) }), &server.client());
+    let closed = ["second ConnectWorker", "second DisconnectWorker"];
+    eventually("the record", async || (changes(&home, &steps[1]) == closed).then_some(())).await;
 }

@@ -112,9 +112,10 @@ fn deleting_a_thread_removes_its_refs_and_spares_its_forks() {
     home.json(&format!("step ask {head} -p Why?"));
     let fork = home.field(&format!("step fork {}", steps[1]), "/id");
     home.json(&format!("thread delete {id}"));
-    // What is left is the fork, the receipt of the deletion, and the mark that keeps it deleted.
+    // What is left is the fork, the receipt of the deletion, and the mark that keeps it deleted,
+    // with the records of who made the four changes.
     let store = home.json("store verify");
-    assert_eq!((&store["ok"], text(&store["refs"])), (&true.into(), "3"));
+    assert_eq!((&store["ok"], text(&store["refs"])), (&true.into(), "7"));
     assert_eq!(state(&home.json(&format!("thread resume {fork}"))), "ended");
     assert_eq!(step_ids(&home, &fork)[..2], steps[..2]);
 }

@@ -1,7 +1,7 @@
 //! The same thread in every deployment.
 
 use threadle_client::pb;
-use threadle_tests::{Layout, Server};
+use threadle_tests::{Layout, Process, Server, binary};
 
 use crate::common::{REVIEW, home, run_request};
 
@@ -23,5 +23,17 @@ async fn one_address_serves_every_service_and_its_records_outlive_a_kill() {
         for &part in layout.parts().iter().rev() {
             server.stop(part).exits(0);
         }
+    }
+}
+
+#[test]
+fn through_a_link_with_a_services_name_the_command_is_that_service() {
+    let home = home("");
+    for service in ["bus", "console", "gateway", "step", "thread"] {
+        let name = format!("threadle-{service}");
+        std::os::unix::fs::symlink(binary("threadle"), home.path(&name)).unwrap();
+        let help =
+            |program| Process::spawn(home.program(program).arg("--help")).finish().exits(0).stdout;
+        assert_eq!(help(home.path(&name)), help(binary(&name)));
     }
 }

@@ -127,6 +127,32 @@ async fn calls_and_their_bytes_are_bounded_and_a_stop_always_gets_through() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn callers_who_never_read_hold_a_bounded_amount_and_shut_out_only_large_answers() {
+    let server =
+        Server::start(&home(&format!("{WORKER}[limits]\nrequest_bytes = '1MB'")), Layout::Together);
+    let (client, stalled) = (server.client(), server.client());
+    let large = |_| async { Ok(Reply::status("done").body("x".repeat(8 << 20))) };
+    let _serving = serve(Worker::new("remote", large), &client);
+    let id = detach(&client, "", "x").await.unwrap();
+    let head = in_time("the end", client.join(&id, None)).await.unwrap().head;
+
+    // The step is more than the connection's window lets through.
+    let watch = pb::WatchThreadRequest { thread_id: id.clone(), ..Default::default() };
+    let unread = stalled.thread_service().watch_thread(watch).await.unwrap();
+    eventually("the step to be on its way", async || {
+        client.thread(&id).await.unwrap();
+        let request =
+            pb::ListStepsRequest { thread_id: id.clone(), omit_bodies: true, ..Default::default() };
+        client.step_service().list_steps(request).await.unwrap();
+        client.step(&head).await.err().map(|problem| assert_overloaded(problem, "request_bytes"))
+    })
+    .await;
+    assert_eq!(outcome(client.run(run_request(CHORE, "x", "rehearsal"))).await.step_count, 1);
+    drop(unread);
+    eventually("room", async || client.step(&head).await.ok()).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_slow_agents_backlog_is_parked_and_starves_no_other() {
     let config = format!("{WORKER}concurrency = 2\n[limits]\nruns = 8");
     let server = Server::start(&home(&config), Layout::Together);
@@ -178,4 +204,14 @@ async fn ten_thousand_threads_run_at_once_by_default() {
     while let Some(result) = runs.join_next().await {
         assert_eq!(result.unwrap().unwrap().thread.unwrap().state(), pb::ThreadState::Ended);
     }
+}
+
+#[test]
+fn a_filter_with_more_labels_than_sqlite_can_query_is_refused() {
+    let list = |count| {
+        (0..count).fold("thread list".to_owned(), |line, key| format!("{line} --label {key}=x"))
+    };
+    let home = home("");
+    home.json(&list(499));
+    assert_eq!(home.error(&list(2000))["reason"], "INVALID_REQUEST");
 }

@@ -174,6 +174,11 @@ async fn a_client_leaves_a_frozen_replica_and_returns_to_it_when_the_other_dies(
     run_some().await;
     // Not in the middle of a commit, which on SQLite would lock the other out.
     one.process(Part::Serve).signal(Signal::TSTP);
+    // Until it has stopped it could take a run, and a frozen owner keeps its file lock.
+    let stat = format!("/proc/{}/stat", one.process(Part::Serve).id());
+    wait_until("it to stop", || {
+        std::fs::read_to_string(&stat).map_or(true, |it| it.contains(") T "))
+    });
     run_some().await;
     home.with("THREADLE_SERVER", &url).json("thread list");
     one.process(Part::Serve).signal(Signal::CONT);

@@ -150,3 +150,16 @@ async fn a_repeated_request_gives_the_same_token_or_says_that_its_secret_is_gone
     assert_eq!(send(create("b", "")).await.unwrap().bearer.len(), "thr_b_".len() + 64);
     assert_eq!(reason(send(create("b", "")).await), "SECRET_NOT_KEPT");
 }
+
+#[test]
+fn a_stored_token_in_a_servers_environment_gains_no_rights_and_can_be_revoked() {
+    let home = home("");
+    let bearer = home.field("token create viewer --scope read", "/bearer");
+    let server = Server::start(&home.with("THREADLE_TOKEN", &bearer), Layout::Together);
+    server.remote().json("thread list");
+    assert_eq!(server.remote().error("token list")["reason"], "SCOPE_MISSING");
+    home.json("token revoke viewer");
+    threadle_tests::wait_until("its refusal", || {
+        server.remote().run("thread list").code == Some(1)
+    });
+}

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::net::TcpStream;
 use std::process::Command;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
 use axum::body::Bytes;
@@ -12,7 +14,12 @@ use futures::TryStreamExt;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{Tracer, TracerProvider};
 use opentelemetry_otlp::{SpanExporter, WithExportConfig};
-use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+use opentelemetry_proto::tonic::collector::trace::v1::trace_service_server::{
+    TraceService, TraceServiceServer,
+};
+use opentelemetry_proto::tonic::collector::trace::v1::{
+    ExportTraceServiceRequest, ExportTraceServiceResponse,
+};
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::trace::v1::Span;
 use opentelemetry_sdk::Resource;
@@ -24,7 +31,9 @@ use threadle_tests::{
     Home, Layout, Part, Port, Process, Server, eventually, in_time, program, wait_until,
 };
 use tokio::net::TcpListener;
-use tonic::Request;
+use tonic::transport::server::TcpIncoming;
+use tonic::transport::{Identity, ServerTlsConfig};
+use tonic::{Request, Response, Status};
 
 use crate::common::{
     CHORE, WORKER, assert_holds, home, message_to, reading_model, run_request, serve,
@@ -187,6 +196,50 @@ async fn a_prompt_and_its_reply_are_recorded_on_request() {
     let (_, span) = collector.path_to("threadle-cli invoke_agent model").await;
     assert_holds(&attribute(&span, "gen_ai.input.messages"), &["\"user\"", "Confidential"], &[]);
     assert_holds(&attribute(&span, "gen_ai.output.messages"), &["Confidential reply."], &[]);
+}
+
+/// Counts the exports that reach it.
+struct Counting(Arc<AtomicUsize>);
+
+#[tonic::async_trait]
+impl TraceService for Counting {
+    async fn export(
+        &self,
+        _: Request<ExportTraceServiceRequest>,
+    ) -> Result<Response<ExportTraceServiceResponse>, Status> {
+        self.0.fetch_add(1, SeqCst);
+        Ok(Response::new(Default::default()))
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn spans_go_over_tls_and_only_to_a_collector_that_is_trusted() {
+    let (Some(openssl), home) = (program("openssl"), home("")) else { return };
+    for name in ["own", "other"] {
+        let arguments = format!(
+            "req -x509 -newkey rsa:2048 -nodes -keyout {name}.key -out {name}.pem -subj /CN={name} \
+             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
+        );
+        Process::spawn(home.program(&openssl).args(arguments.split(' '))).finish().exits(0);
+    }
+    let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("https://{}", incoming.local_addr().unwrap());
+    let identity = Identity::from_pem(home.read("work/own.pem"), home.read("work/own.key"));
+    let server =
+        tonic::transport::Server::builder().tls_config(ServerTlsConfig::new().identity(identity));
+    let exports = Arc::new(AtomicUsize::new(0));
+    let service = TraceServiceServer::new(Counting(Arc::clone(&exports)));
+    tokio::spawn(server.unwrap().serve_with_incoming(service, incoming));
+
+    let trusting = |ca| {
+        let home = home
+            .with("OTEL_EXPORTER_OTLP_ENDPOINT", &url)
+            .with("OTEL_EXPORTER_OTLP_CERTIFICATE", ca);
+        tokio::task::block_in_place(|| home.json("thread list"));
+        exports.load(SeqCst)
+    };
+    assert_eq!(trusting("other.pem"), 0);
+    wait_until("an export", || trusting("own.pem") > 0);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,4 +1,4 @@
-//! `threadle changes`: which token made which change.
+//! `threadle changes`: who made which change.
 
 use clap::Args;
 use serde_json::json;
@@ -11,7 +11,8 @@ use crate::values;
 
 #[derive(Args)]
 pub struct Changes {
-    /// Only changes to this thread, session, plan, question, workflow or token
+    /// Only changes to this thread, session, plan, question, workflow or token. For an agent, its
+    /// workers' connections; for a step, those that can have served it
     subject: Option<String>,
     /// Only changes by the token of this name
     #[arg(long, value_name = "NAME")]
@@ -25,13 +26,15 @@ impl Changes {
     pub async fn run(self, context: &Context) -> anyhow::Result<Exit> {
         let (client, out) = (context.client().await?, context.out);
         let (subject, token) = (self.subject.unwrap_or_default(), self.by.unwrap_or_default());
-        let request = pb::ListChangesRequest { subject, token, ..Default::default() };
+        // A page is filtered by token after it is read, so most of it may fall away.
+        let page_size = if token.is_empty() { 0 } else { 1000 };
+        let request = pb::ListChangesRequest { subject, token, page_size, ..Default::default() };
         let (changes, more) = super::first(client.changes(request), self.limit).await?;
         out.result(&json!({ "changes": changes, "more": more }), || table(&changes))?;
         if more {
             out.hint(&format!("these are the newest {}; --limit lists more", self.limit));
         } else if changes.is_empty() {
-            out.status("No change is recorded. Commands without --server use no token.");
+            out.status("No change is recorded.");
         }
         Ok(Exit::Done)
     }

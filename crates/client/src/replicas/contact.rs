@@ -3,14 +3,13 @@
 //! Its calls are given up only if another replica could take them. When the ledger itself is away,
 //! every replica is cut off, and turns that are running ride that out.
 
-use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::Poll;
 use std::time::Duration;
 
-use http_body::Frame;
+use http_body::Body as _;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
-use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
+use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use tonic::body::Body;
 use tonic_health::pb::HealthCheckRequest;
@@ -18,6 +17,7 @@ use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 
 use super::{Health, Known, Replica};
+use crate::body::adapt;
 
 /// The name under which a server's health says whether it reaches the ledger, or its database.
 pub const LEDGER_CONTACT: &str = "threadle.ledger-contact";
@@ -70,32 +70,10 @@ pub(super) fn left_behind() -> Status {
 }
 
 /// A response that fails once its replica has been left.
-pub(super) struct UntilLeft {
-    body: Body,
-    left: Pin<Box<WaitForCancellationFutureOwned>>,
-}
-
-impl UntilLeft {
-    pub fn new(body: Body, left: CancellationToken) -> Self {
-        Self { body, left: Box::pin(left.cancelled_owned()) }
-    }
-}
-
-impl http_body::Body for UntilLeft {
-    type Data = <Body as http_body::Body>::Data;
-    type Error = Status;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Self::Data>, Status>>> {
-        match Pin::new(&mut self.body).poll_frame(context) {
-            Poll::Pending => self.left.as_mut().poll(context).map(|()| Some(Err(left_behind()))),
-            frame => frame,
-        }
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
+pub(super) fn until_left(response: Body, left: CancellationToken) -> Body {
+    let mut left = Box::pin(left.cancelled_owned());
+    adapt(response, move |body, context| match body.poll_frame(context) {
+        Poll::Pending => left.as_mut().poll(context).map(|()| Some(Err(left_behind()))),
+        frame => frame,
+    })
 }

@@ -1,15 +1,14 @@
 //! Admits a call from the network, and ends it when its token ends.
 
-use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll};
+use std::task::Poll;
 
 use futures::FutureExt;
-use futures::future::BoxFuture;
 use http::header::AUTHORIZATION;
 use http::{Request, Response};
-use http_body::Frame;
+use http_body::Body as _;
 use threadle_client::Transport;
+use threadle_client::body::adapt;
 use threadle_proto::Problem;
 use threadle_proto::pb::ledger_server;
 use threadle_record::access::Token;
@@ -62,8 +61,7 @@ impl Guard {
             None => inner.oneshot(request).await?,
             Some(pass) => Box::pin(while_valid(&pass, request, inner)).await?,
         };
-        // A response that opens with a status is a failure.
-        if let Some(change) = change.filter(|_| !response.headers().contains_key("grpc-status")) {
+        if let Some(change) = change.filter(|_| changes::has_succeeded(&response)) {
             self.host.spawn_work(changes::record_apart(self.ledger()?.clone(), change));
         }
         Ok(response)
@@ -119,37 +117,17 @@ async fn while_valid(
     request: Request<Body>,
     inner: Transport,
 ) -> Result<Response<Body>, Status> {
-    let cut = |body| Body::new(UntilEnded { body: Some(body), ended: pass.ended().boxed() });
+    let cut = |body| {
+        let mut ended = pass.ended().boxed();
+        // The end comes first, because a busy stream is never pending.
+        adapt(body, move |body, context| match ended.poll_unpin(context) {
+            Poll::Ready(problem) => Poll::Ready(Some(Err(problem.into()))),
+            Poll::Pending => body.poll_frame(context),
+        })
+    };
     tokio::select! {
         biased;
         problem = pass.ended() => Err(problem.into()),
         response = inner.oneshot(request.map(cut)) => Ok(response?.map(cut)),
-    }
-}
-
-struct UntilEnded {
-    body: Option<Body>,
-    ended: BoxFuture<'static, Problem>,
-}
-
-impl http_body::Body for UntilEnded {
-    type Data = <Body as http_body::Body>::Data;
-    type Error = Status;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Self::Data>, Status>>> {
-        let Self { body: Some(body), ended } = &mut *self else { return Poll::Ready(None) };
-        // The end comes first, because a busy stream is never pending.
-        let Poll::Ready(problem) = ended.poll_unpin(context) else {
-            return Pin::new(body).poll_frame(context);
-        };
-        self.body = None;
-        Poll::Ready(Some(Err(problem.into())))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.as_ref().is_none_or(Body::is_end_stream)
     }
 }

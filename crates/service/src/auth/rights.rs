@@ -32,8 +32,8 @@ impl Caller {
 pub fn on_behalf(transport: Transport, maker: Option<&Rights>) -> Transport {
     let allowed = |scope: &Scope| maker.is_none_or(|it| it.scopes.contains(&scope.to_string()));
     let scopes: Vec<_> = TOOL_SCOPES.into_iter().filter(allowed).collect();
-    let Rights { name, agents, .. } = maker.cloned().unwrap_or_default();
-    let caller = caller_with(&name, &scopes, &agents);
+    let name = maker.map_or(changes::SOME_LOCAL_USER, |maker| &maker.name);
+    let caller = caller_with(name, &scopes, maker.map_or(&[], |maker| &maker.agents));
     Transport::new(service_fn(move |mut request: http::Request<Body>| {
         let (caller, transport) = (Arc::clone(&caller), transport.clone());
         async move {

@@ -1,14 +1,14 @@
 //! Counts and times the calls that come from the network, by method and by how they end.
 //! Health checks are left out.
 
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Poll, ready};
 use std::time::Instant;
 
 use futures::FutureExt;
 use http::{HeaderMap, Request};
-use http_body::Frame;
+use http_body::Body as _;
 use threadle_client::Transport;
+use threadle_client::body::adapt;
 use threadle_proto::{METHODS, Problem};
 use tonic::body::Body;
 use tonic::{Code, Status};
@@ -37,7 +37,7 @@ pub(crate) fn counted(inner: Transport) -> Transport {
             seconds.get_or_create(&labels([("method", method)])).observe(elapsed);
             let response = response.inspect_err(|status| call.fail(status))?;
             call.read(response.headers());
-            Ok(response.map(|body| Body::new(Counted { body, call })))
+            Ok(response.map(|body| call.follow(body)))
         }
         .right_future()
     }))
@@ -51,6 +51,18 @@ struct Call {
 }
 
 impl Call {
+    fn follow(mut self, response: Body) -> Body {
+        adapt(response, move |body, context| {
+            let frame = ready!(body.poll_frame(context));
+            match &frame {
+                Some(Ok(frame)) => frame.trailers_ref().into_iter().for_each(|it| self.read(it)),
+                Some(Err(status)) => self.fail(status),
+                None => {}
+            }
+            Poll::Ready(frame)
+        })
+    }
+
     fn read(&mut self, headers: &HeaderMap) {
         if let Some(code) = headers.get("grpc-status") {
             self.code = Code::from_bytes(code.as_bytes());
@@ -66,32 +78,5 @@ impl Drop for Call {
     fn drop(&mut self) {
         let code = format!("{:?}", self.code);
         self.ended.get_or_create(&labels([("method", self.method), ("code", &code)])).inc();
-    }
-}
-
-struct Counted {
-    body: Body,
-    call: Call,
-}
-
-impl http_body::Body for Counted {
-    type Data = <Body as http_body::Body>::Data;
-    type Error = Status;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Self::Data>, Status>>> {
-        let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
-        match &frame {
-            Some(Ok(frame)) => frame.trailers_ref().into_iter().for_each(|it| self.call.read(it)),
-            Some(Err(status)) => self.call.fail(status),
-            None => {}
-        }
-        Poll::Ready(frame)
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
     }
 }

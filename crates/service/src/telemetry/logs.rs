@@ -6,12 +6,14 @@ use std::time::SystemTime;
 use anyhow::{Context, bail};
 use opentelemetry::trace::TraceContextExt;
 use serde_json::{Map, Value};
-use tracing::Event;
 use tracing::field::{Field, Visit};
+use tracing::{Event, Level};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::{Layer, Registry};
+
+use crate::auth::variable;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -32,8 +34,9 @@ impl Format {
 pub fn layer(
     service: &'static str,
     format: Format,
+    level: Level,
 ) -> anyhow::Result<Box<dyn Layer<Registry> + Send + Sync>> {
-    let levels = std::env::var("THREADLE_LOG").unwrap_or_else(|_| "warn".to_owned());
+    let levels = variable("THREADLE_LOG").unwrap_or_else(|| level.to_string());
     let levels: Targets = levels.parse().context("THREADLE_LOG is not a list of levels")?;
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
     Ok(match format {

@@ -95,7 +95,7 @@ impl Sending {
         messages: Vec<Outgoing>,
     ) -> impl Future<Output = Result<Receipts>> + use<> {
         let (receipts, result) = oneshot::channel();
-        self.engine.send(Command::Publish(Publication { messages, receipts })).await;
+        self.engine.publish(Publication { messages, receipts }).await;
         answer(result)
     }
 
@@ -115,9 +115,9 @@ impl Sending {
                     request = requests.message(), if is_open && in_flight.len() < MAX_IN_FLIGHT => {
                         match request {
                             Ok(Some(request)) => {
- let response = self.begin(request).await;
- in_flight.push(response);
-}
+                                let response = self.begin(request).await;
+                                in_flight.push(response);
+                            }
                             Ok(None) => is_open = false,
                             Err(status) => return drop(responses.send(Err(status.into())).await),
                         }

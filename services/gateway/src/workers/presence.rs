@@ -1,10 +1,13 @@
 //! Which workers are connected to any gateway. Each has a ref that its gateway holds.
+//!
+//! The commits that make and delete it also record the worker's token, which no step does.
 
 use std::collections::BTreeMap;
 
 use threadle_proto::{Problem, pb};
 use threadle_record::canonical;
 use threadle_service::Commit;
+use threadle_service::changes::{self, WORKER_CONNECTED, WORKER_LEFT};
 use threadle_service::ledger::decode;
 
 use crate::Gateway;
@@ -12,36 +15,50 @@ use crate::Gateway;
 const PREFIX: &str = "worker/";
 
 canonical! {
-    struct Presence {
+    pub struct Presence {
         agents: Vec<String>,
         answers_questions: bool,
+        token: String,
+        id: String,
+    }
+}
+
+impl Presence {
+    fn record(&self, method: &str, commit: &mut Commit) {
+        let subjects = self.agents.iter().chain([&self.id]).cloned().collect();
+        changes::add(commit, &self.token, method, subjects);
     }
 }
 
 impl Gateway {
-    /// Returns the name to [`withdraw`](Self::withdraw).
-    pub(super) async fn announce(&self, hello: &pb::Hello) -> Result<String, Problem> {
-        let name = format!("{PREFIX}{:032x}", fastrand::u128(..));
-        let presence =
-            Presence { agents: hello.agents.clone(), answers_questions: hello.answers_questions };
-        let mut commit = Commit::default();
+    /// Returns what to [`withdraw`](Self::withdraw).
+    pub(super) async fn announce(
+        &self,
+        hello: &pb::Hello,
+        token: &str,
+    ) -> Result<Presence, Problem> {
+        let presence = Presence {
+            agents: hello.agents.clone(),
+            answers_questions: hello.answers_questions,
+            token: token.to_owned(),
+            id: format!("{:016x}", fastrand::u64(..)),
+        };
+        let (name, mut commit) = (format!("{PREFIX}{}", presence.id), Commit::default());
         commit.write(&name, 0, &presence).placement = Some(self.ledger.hold("").await?);
-        for left_by_a_crash in self
-            .ledger
-            .list_all(PREFIX)
-            .await?
-            .iter()
-            .filter(|it| !it.held && !self.ledger.is_ours(it))
-        {
+        presence.record(WORKER_CONNECTED, &mut commit);
+        let all = self.ledger.list_all(PREFIX).await?;
+        for left_by_a_crash in all.iter().filter(|it| !it.held) {
             commit.delete(&left_by_a_crash.name);
+            decode::<Presence>(&left_by_a_crash.value)?.record(WORKER_LEFT, &mut commit);
         }
         self.ledger.commit(commit).await?;
-        Ok(name)
+        Ok(presence)
     }
 
-    pub(super) async fn withdraw(&self, name: String) {
+    pub(super) async fn withdraw(&self, presence: Presence) {
         let mut commit = Commit::default();
-        commit.delete(&name);
+        commit.delete(&format!("{PREFIX}{}", presence.id));
+        presence.record(WORKER_LEFT, &mut commit);
         if let Err(problem) = self.ledger.commit(commit).await {
             tracing::warn!("a worker that left is still listed: {problem}");
         }

@@ -75,7 +75,7 @@ impl Gateway {
             return Err(problems::stopping());
         }
 
-        let presence = self.announce(&hello).await?;
+        let presence = self.announce(&hello, caller.as_ref().map_or("", |it| &it.name)).await?;
         connection
             .send(0, Order::Welcome(pb::Welcome { heartbeat_interval: Some(interval.into()) }));
         let kinds = if hello.answers_questions { &[false, true][..] } else { &[false] };

@@ -8,6 +8,8 @@ use threadle_service::ledger::decode;
 use threadle_service::lookup::{self, Kind};
 use threadle_service::{Commit, Ledger, now};
 
+use super::{Access, workers};
+
 const FORGET_EVERY: Duration = Duration::from_mins(10);
 const KINDS: [(Kind, &str); 4] = [
     (Kind::Thread, "thread/"),
@@ -17,52 +19,66 @@ const KINDS: [(Kind, &str); 4] = [
 ];
 
 pub async fn list(
-    ledger: &Ledger,
+    access: &Access,
     asked: pb::ListChangesRequest,
 ) -> Result<pb::ListChangesResponse, Problem> {
-    let (size, subject) = (lookup::page_size(asked.page_size), asked.subject.trim());
-    let mut request = pb::ListRefsRequest { page_size: size as u32, ..Default::default() };
-    let refs = if subject.is_empty() {
-        (request.prefix, request.after_name) = (Change::REF_PREFIX.to_owned(), asked.page_token);
-        ledger.list(request).await?
-    } else {
-        request.before_position = lookup::page_position(&asked.page_token)?;
-        let of = |subject: &str| pb::ListRefsRequest {
-            labels: vec![Change::label(subject)],
-            ..request.clone()
+    let subject = asked.subject.trim();
+    let (mut changes, mut next_page_token) = page(&access.ledger, subject, &asked).await?;
+    if changes.is_empty() && !subject.is_empty() {
+        (changes, next_page_token) = match whole_id(&access.ledger, subject).await? {
+            Some(id) => page(&access.ledger, &id, &asked).await?,
+            None => (workers::behind_step(access, subject).await?, String::new()),
         };
-        let exact = ledger.list(of(subject)).await?;
-        if exact.is_empty() {
-            ledger.list(of(&whole_id(ledger, subject).await?)).await?
-        } else {
-            exact
-        }
+    }
+    let by = asked.token.trim();
+    changes.retain(|change| by.is_empty() || by.eq_ignore_ascii_case(&change.token));
+    let view = |Change { at, token, by_tool, method, subjects }| pb::Change {
+        at: Some(timestamp(at)),
+        token,
+        by_tool,
+        method,
+        subjects,
     };
+    Ok(pb::ListChangesResponse {
+        changes: changes.into_iter().map(view).collect(),
+        next_page_token,
+    })
+}
+
+/// The changes to a subject, or to any, and the next page's token.
+async fn page(
+    ledger: &Ledger,
+    subject: &str,
+    asked: &pb::ListChangesRequest,
+) -> Result<(Vec<Change>, String), Problem> {
+    let size = lookup::page_size(asked.page_size);
+    let mut request = pb::ListRefsRequest { page_size: size as u32, ..Default::default() };
+    if subject.is_empty() {
+        request.prefix = Change::REF_PREFIX.to_owned();
+        request.after_name.clone_from(&asked.page_token);
+    } else {
+        request.labels = vec![Change::label(subject)];
+        request.before_position = lookup::page_position(&asked.page_token)?;
+    }
+    let refs = ledger.list(request).await?;
     let next_page_token = match refs.get(size - 1) {
         Some(last) if subject.is_empty() => last.name.clone(),
         Some(last) => last.position.to_string(),
         None => String::new(),
     };
-    let mut changes = Vec::new();
-    for found in refs {
-        let Change { at, token, by_tool, method, subjects } = decode(&found.value)?;
-        if asked.token.is_empty() || asked.token.trim().eq_ignore_ascii_case(&token) {
-            changes.push(pb::Change { at: Some(timestamp(at)), token, by_tool, method, subjects });
-        }
-    }
-    Ok(pb::ListChangesResponse { changes, next_page_token })
+    Ok((refs.iter().map(|found| decode(&found.value)).collect::<Result<_, _>>()?, next_page_token))
 }
 
-/// The id that starts with `text`, or the text itself if none does.
-async fn whole_id(ledger: &Ledger, text: &str) -> Result<String, Problem> {
+/// The id that starts with `text`, if any does.
+async fn whole_id(ledger: &Ledger, text: &str) -> Result<Option<String>, Problem> {
     for (kind, names) in KINDS {
         match ledger.find(kind, names, text).await {
-            Ok(found) => return Ok(found.name.trim_start_matches(names).to_owned()),
+            Ok(found) => return Ok(Some(found.name.trim_start_matches(names).to_owned())),
             Err(problem) if problem.code == tonic::Code::NotFound => {}
             Err(problem) => return Err(problem),
         }
     }
-    Ok(text.to_owned())
+    Ok(None)
 }
 
 /// Replicas may delete the same records at once, which does no harm.

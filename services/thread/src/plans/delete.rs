@@ -7,12 +7,13 @@ use threadle_plan::record::State;
 use threadle_proto::{Problem, pb};
 use threadle_record::Millis;
 use threadle_record::thread::Request;
+use threadle_service::changes::{self, Call};
 use threadle_service::{Commit, problems, tombstone};
 
 use super::Plans;
 use super::control::refusal;
 use super::stored::{EVERY_PLAN, Stored};
-use crate::retention::DELETIONS_AT_ONCE;
+use crate::retention::{DELETIONS_AT_ONCE, recorded};
 use crate::{list, receipt};
 
 fn is_final(stored: &Stored) -> bool {
@@ -54,7 +55,7 @@ impl Plans {
         for found in self.threads.ledger.list_labelled(EVERY_PLAN.to_owned()).await? {
             let stored = Stored::read(found)?;
             if is_final(&stored) && stored.plan.updated_at < cutoff {
-                match self.remove(&stored, Commit::default()).await {
+                match recorded("DeletePlan", self.remove(&stored, Commit::default())).await {
                     Err(problem) if problem.reason != "THREAD_RUNNING" => return Err(problem),
                     _ => {}
                 }
@@ -71,7 +72,10 @@ impl Plans {
             let task = crate::stored::Stored::read(found)?;
             // A fork has the label too, and belongs to whoever made it.
             let is_fork = task.thread.plan != Some(id);
-            Ok::<_, Problem>(is_fork || threads.remove(&task, Commit::default()).await?)
+            // Each thread gets a record of its own, and the call's is left for the plan.
+            let call = Call::current().as_ref().map(Call::again);
+            let removal = changes::within(call, threads.remove(&task, Commit::default()));
+            Ok::<_, Problem>(is_fork || removal.await?)
         });
         let removed: Vec<_> = removals.buffer_unordered(DELETIONS_AT_ONCE).try_collect().await?;
         if removed.contains(&false) {

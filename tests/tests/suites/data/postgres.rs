@@ -52,3 +52,26 @@ fn a_run_survives_a_crash_of_the_database_and_then_the_death_of_its_replica() {
     assert_eq!(Some(step_ids(&second.remote(), &id).len() as u64), paused["stepCount"].as_u64());
     assert_eq!(second.remote().json("store verify")["ok"], true);
 }
+
+#[test]
+fn logs_are_imported_and_statuses_kept_in_the_database() {
+    let Some(database) = Postgres::start() else { return };
+    let home = home(&database.config());
+    let log = include_str!("../../../../crates/import/testdata/claude-code.jsonl");
+    // PostgreSQL's own text cannot hold a NUL.
+    home.write("work/log", log.replace("Fix the cart", r"Fix\u0000the cart"));
+    let server = Server::start(&home, Layout::Apart);
+    let [thread, ..] = fill(&server.remote());
+    let imported = home.json("import log --device laptop")["sessions"][0].take();
+    assert_eq!(imported["added"], 9);
+    assert_eq!(server.remote().json("import log --device laptop")["sessions"][0]["added"], 0);
+
+    let session = imported["session"]["id"].as_str().unwrap();
+    let first = home.field(&format!("session messages {session}"), "/messages/0/content");
+    assert_holds(&first, &["Fix\0the cart"], &[]);
+    for home in [&home, &server.remote()] {
+        assert_eq!(home.field(&format!("status {thread}"), "/goal"), "Draft.");
+        assert_eq!(home.field(&format!("status {session}"), "/device"), "laptop");
+        assert_holds(&home.json("status --project shop").to_string(), &[session], &[&thread]);
+    }
+}

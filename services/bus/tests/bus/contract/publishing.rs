@@ -18,7 +18,8 @@ on_every_store! {
         let mut bob = subscribe(&stage.replica(""), &sent.recipient, 1).await;
         let (_, attempt, got) = next(&mut bob).await;
         assert!(got.sent_at.unwrap().seconds >= before);
-        let expected = pb::BusMessage { sender: "alice".into(), sent_at: got.sent_at, ..sent };
+        let (sender, sent_by) = ("alice".into(), threadle_service::changes::local_user());
+        let expected = pb::BusMessage { sender, sent_by, sent_at: got.sent_at, ..sent };
         assert_eq!((attempt, got), (1, expected));
     }
 
