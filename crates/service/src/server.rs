@@ -36,6 +36,10 @@ const LINGER: Duration = Duration::from_secs(1);
 /// A peer that is silent for these two together loses its streams, and soon its claims.
 const PING_AFTER: Duration = Duration::from_secs(3);
 const PONG_WITHIN: Duration = Duration::from_secs(5);
+/// Eight times a stream's window, so that one stream which is made to wait does not hold up the
+/// others. The library also closes a connection with more small frames unread than its window
+/// allows for, which at the default is a burst of about 2,000 calls.
+const CONNECTION_WINDOW: u32 = 8 << 20;
 
 /// Serves what `start` returns until SIGTERM or SIGINT. Prints the address once it is ready,
 /// and gives `then` the services as the network has them, behind the check of tokens.
@@ -140,6 +144,7 @@ async fn follow_readiness(host: &Host, router: &Router, health: &HealthReporter)
 
 fn builder(config: &Config, address: SocketAddr) -> anyhow::Result<Server> {
     let server = Server::builder()
+        .initial_connection_window_size(CONNECTION_WINDOW)
         .http2_keepalive_interval(Some(PING_AFTER))
         .http2_keepalive_timeout(Some(PONG_WITHIN));
     if let Some(tls) = &config.server.tls {
