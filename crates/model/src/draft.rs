@@ -9,10 +9,14 @@ use crate::{Completion, Delta, ModelError, Stop, schema};
 /// The place of a part that later pieces add to.
 pub(crate) type Slot = usize;
 
+/// They all run at once, and a model that is stuck in a loop makes thousands.
+const MOST_CALLS: usize = 256;
+
 pub(crate) struct Draft<'a> {
     pub usage: Usage,
     pub stop: Stop,
     parts: Vec<Part>,
+    calls: usize,
     bytes: usize,
     max_bytes: usize,
     /// The text is JSON inside a wrapper, so it is shown only once that has been removed.
@@ -27,7 +31,7 @@ impl<'a> Draft<'a> {
         on_delta: &'a mut (dyn FnMut(Delta<'_>) + Send),
     ) -> Self {
         let (usage, stop) = (Usage::default(), Stop::Done);
-        Self { usage, stop, parts: Vec::new(), bytes: 0, max_bytes, wrapped, on_delta }
+        Self { usage, stop, parts: Vec::new(), calls: 0, bytes: 0, max_bytes, wrapped, on_delta }
     }
 
     pub fn text(&mut self, text: &str) -> Result<(), ModelError> {
@@ -70,9 +74,13 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    pub fn begin_call(&mut self) -> Slot {
-        let (id, name, arguments) = Default::default();
-        self.begin(Part::ToolCall(ToolCall { id, name, arguments }))
+    pub fn begin_call(&mut self) -> Result<Slot, ModelError> {
+        self.calls += 1;
+        if self.calls > MOST_CALLS {
+            let message = format!("the reply makes more than {MOST_CALLS} tool calls");
+            return Err(ModelError::Permanent(message));
+        }
+        Ok(self.begin(Part::ToolCall(ToolCall::default())))
     }
 
     /// Adds to a call's arguments. Its id and name are the first ones that are not empty.

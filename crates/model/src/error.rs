@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use reqwest::StatusCode;
-use reqwest::header::HeaderMap;
+use reqwest::header::{HeaderMap, HeaderValue};
 use serde_json::Value;
 use threadle_config::Llm;
 
@@ -33,11 +33,16 @@ const OVERFLOW_SIGNS: &[&str] = &[
     "input is too long",
     "maximum prompt length",
     "input token count",
+    "maximum model length",
+    "model token limit",
+    "exceeds max length",
+    "reduce the length of the messages",
 ];
+/// OpenAI's words for a request that is larger than a minute's allowance, which no wait can cure.
+const OVER_RATE_SIGN: &str = "tokens must be reduced";
 const SPENT_QUOTA_SIGNS: &[&str] =
     &["insufficient_quota", "billing_error", "credit balance", "spend_limit"];
 const SCHEMA_SIGNS: &[&str] = &["schema", "response_format", "output_config", "grammar"];
-const STALE_SIGNATURE_SIGN: &str = "`signature` in `thinking` block";
 
 const LONGEST_MESSAGE_CHARS: usize = 800;
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
@@ -51,7 +56,9 @@ impl ModelError {
     pub(crate) fn in_reply(error: &Value) -> Self {
         let message = format!("the server failed while replying: {}", explanation(error));
         let signs = error.to_string().to_lowercase();
-        if shows(&signs, SPENT_QUOTA_SIGNS) {
+        // A router answers 200 at once, and then passes on its provider's status.
+        let is_denied = matches!(error["error"]["code"].as_u64(), Some(401..=404));
+        if is_denied || shows(&signs, SPENT_QUOTA_SIGNS) {
             Self::Permanent(message)
         } else if shows(&signs, OVERFLOW_SIGNS) {
             Self::ContextOverflow(message)
@@ -75,7 +82,7 @@ impl ModelError {
                 "HTTP {code}: redirects are not followed; set base_url to the final address"
             )),
             _ if shows(&signs, SPENT_QUOTA_SIGNS) => Self::Permanent(message),
-            _ if signs.contains(STALE_SIGNATURE_SIGN) => Self::Permanent(message),
+            429 if signs.contains(OVER_RATE_SIGN) => Self::ContextOverflow(message),
             413 => Self::ContextOverflow(message),
             400 | 422 | 500 if shows(&signs, OVERFLOW_SIGNS) => Self::ContextOverflow(message),
             // Servers word this in too many ways to list. Another cause shows on the next request.
@@ -83,15 +90,11 @@ impl ModelError {
             404 | 500 | 501 if had_schema && shows(&signs, SCHEMA_SIGNS) => {
                 Self::SchemaUnsupported(message)
             }
-            408 | 409 | 429 | 500.. => {
+            _ if may_pass(code, headers) => {
                 Self::Transient { message, retry_after: retry_after(headers) }
             }
             _ => Self::Permanent(message),
         }
-    }
-
-    pub(crate) fn refuses_signed_reasoning(&self) -> bool {
-        matches!(self, Self::Permanent(message) if message.contains(STALE_SIGNATURE_SIGN))
     }
 
     /// Names the model, removes the key, which servers echo, and keeps the message to a line.
@@ -121,6 +124,15 @@ fn explanation(error: &Value) -> String {
         (Value::String(text), _) => text.clone(),
         (_, Some(inner)) => explanation(inner),
         (_, None) => error.to_string(),
+    }
+}
+
+/// Both providers may say so in a header. Its "false" is about trying at once, so a wait overrules it.
+fn may_pass(status: u16, headers: &HeaderMap) -> bool {
+    match headers.get("x-should-retry").map(HeaderValue::as_bytes) {
+        Some(b"true") => true,
+        Some(b"false") if retry_after(headers).is_none() => false,
+        _ => matches!(status, 408 | 409 | 429 | 500..),
     }
 }
 

@@ -11,6 +11,8 @@ use std::collections::HashSet;
 use serde_json::{Map, Value};
 use threadle_record::{Message, Part, Reasoning, Speaker, ToolCall, ToolResult};
 
+use crate::quirk::{Quirk, Quirks};
+
 /// Stands in for a user who said nothing.
 const FILLER: &str = "Continue.";
 const NO_RESULT: &str = "This call was interrupted. It may or may not have taken effect.";
@@ -54,10 +56,10 @@ impl Outcome<'_> {
     }
 }
 
-pub(crate) fn turns<'a>(messages: &[&'a Message]) -> Vec<Turn<'a>> {
+pub(crate) fn turns<'a>(messages: &[&'a Message], quirks: &Quirks) -> Vec<Turn<'a>> {
     let mut turns = Vec::new();
     let mut user = UserTurn::default();
-    let mut ids = HashSet::new();
+    let mut ids = Ids { taken: HashSet::new(), short: quirks.contains(&Quirk::ShortIds) };
     for message in messages {
         match message.speaker {
             Speaker::System => {}
@@ -75,14 +77,6 @@ pub(crate) fn turns<'a>(messages: &[&'a Message]) -> Vec<Turn<'a>> {
     }
     turns.push(user.close());
     turns
-}
-
-pub(crate) fn without_reasoning(messages: &[&Message]) -> Vec<Message> {
-    let mut messages: Vec<_> = messages.iter().copied().cloned().collect();
-    for message in &mut messages {
-        message.parts.retain(|part| !matches!(part, Part::Reasoning(_)));
-    }
-    messages
 }
 
 impl<'a> UserTurn<'a> {
@@ -116,10 +110,7 @@ impl<'a> UserTurn<'a> {
     }
 }
 
-fn assistant_turn<'a>(
-    message: &'a Message,
-    ids: &mut HashSet<String>,
-) -> (Vec<Block<'a>>, Vec<Outcome<'a>>) {
+fn assistant_turn<'a>(message: &'a Message, ids: &mut Ids) -> (Vec<Block<'a>>, Vec<Outcome<'a>>) {
     let (mut blocks, mut outcomes) = (Vec::new(), Vec::new());
     for part in &message.parts {
         match (part, blocks.last_mut()) {
@@ -127,7 +118,7 @@ fn assistant_turn<'a>(
             (Part::Text(text), _) => blocks.push(Block::Text(text.into())),
             (Part::Reasoning(reasoning), _) => blocks.push(Block::Reasoning(reasoning)),
             (Part::ToolCall(call), _) => {
-                let id = unique_id(&call.id, ids);
+                let id = ids.unique(&call.id);
                 outcomes.push(Outcome { id: id.clone(), recorded_id: &call.id, result: None });
                 blocks.push(call_block(id, call));
             }
@@ -150,15 +141,28 @@ fn call_block<'a>(id: String, call: &ToolCall) -> Block<'a> {
     Block::Call { id, name, arguments: arguments.into() }
 }
 
-/// Keeps an id that both APIs accept, and replaces any other.
-fn unique_id(recorded: &str, taken: &mut HashSet<String>) -> String {
-    let mut id = recorded.to_owned();
-    let mut number = taken.len();
-    while !(1..=40).contains(&id.len()) || !id.chars().all(is_plain) || !taken.insert(id.clone()) {
-        id = format!("call_{number}");
-        number += 1;
+struct Ids {
+    taken: HashSet<String>,
+    short: bool,
+}
+
+impl Ids {
+    /// Keeps an id that the server accepts, and replaces any other with one that all do.
+    fn unique(&mut self, recorded: &str) -> String {
+        let (mut id, mut number) = (recorded.to_owned(), self.taken.len());
+        while !self.is_accepted(&id) || !self.taken.insert(id.clone()) {
+            id = format!("c{number:08}");
+            number += 1;
+        }
+        id
     }
-    id
+
+    fn is_accepted(&self, id: &str) -> bool {
+        match self.short {
+            true => id.len() == 9 && id.bytes().all(|letter| letter.is_ascii_alphanumeric()),
+            false => (1..=40).contains(&id.len()) && id.chars().all(is_plain),
+        }
+    }
 }
 
 fn is_plain(letter: char) -> bool {

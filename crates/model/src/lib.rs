@@ -8,22 +8,23 @@ mod anthropic;
 mod draft;
 mod error;
 mod history;
+mod ollama;
 mod openai;
+mod quirk;
 mod receive;
 mod schema;
 mod sse;
 mod transport;
 
-use std::collections::HashSet;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use serde_json::Value;
 use threadle_config::{Api, Llm};
 use threadle_record::{Message, Usage};
 
 use draft::Draft;
 pub use error::ModelError;
+use quirk::{Learnt, Quirk, Quirks};
 pub use transport::http_client;
 use transport::{Endpoint, Transport};
 
@@ -78,8 +79,7 @@ pub enum Stop {
 #[derive(Debug, Default)]
 pub struct Models {
     transport: Transport,
-    /// The base URLs whose Anthropic API has named llama.cpp as its server.
-    llama_cpp: Mutex<HashSet<String>>,
+    learnt: Learnt,
 }
 
 impl Models {
@@ -95,15 +95,7 @@ impl Models {
         on_delta: &mut (dyn FnMut(Delta<'_>) + Send),
     ) -> Result<Completion, ModelError> {
         let key = transport::key(&llm.provider)?;
-        let mut outcome = self.exchange(llm, key.as_deref(), request, on_delta).await;
-        // A signature covers the model and all that came before it, so after a change of model or
-        // system prompt the provider would refuse this session for good.
-        if outcome.as_ref().is_err_and(ModelError::refuses_signed_reasoning) {
-            tracing::warn!(llm.model, "earlier reasoning was refused; asking again without it");
-            let messages = history::without_reasoning(request.messages);
-            let request = Request { messages: &messages.iter().collect::<Vec<_>>(), ..request };
-            outcome = self.exchange(llm, key.as_deref(), request, on_delta).await;
-        }
+        let outcome = self.exchange(llm, key.as_deref(), request, on_delta).await;
         outcome.map_err(|error| error.for_display(llm, key.as_deref()))
     }
 
@@ -133,29 +125,38 @@ impl Models {
         on_delta: &mut (dyn FnMut(Delta<'_>) + Send),
     ) -> Result<Completion, ModelError> {
         let patience = llm.stream.then_some(llm.provider.stall_timeout);
+        let mut quirks = self.learnt.of(llm);
+        // Each round adds a quirk, of which there are few.
         let (api, wrapped, response) = loop {
-            let api = self.api_for(llm, request);
+            let api = api_for(llm, request, &quirks);
             let endpoint = Endpoint::new(&llm.provider, api)?;
+            if endpoint.is_openai() {
+                quirks.insert(Quirk::CompletionTokens);
+            }
             let schema = request.json_schema.map(|schema| schema::fit(schema, &endpoint));
             let schema = schema.transpose()?;
             let wrapped = schema.as_ref().is_some_and(|schema| schema.wrapped);
             let body = match api {
-                Api::OpenAi => openai::body(llm, request, schema, endpoint.is_openai()),
-                Api::Anthropic => anthropic::body(llm, request, schema),
+                Api::OpenAi => openai::body(llm, request, schema, &quirks),
+                Api::Anthropic => anthropic::body(llm, request, schema, &quirks),
             };
             let response = self.transport.send(endpoint, key, Some(body), patience).await?;
-            let server = response.headers().get("server");
-            if api == Api::Anthropic && server.is_some_and(|server| server == "llama.cpp") {
-                self.llama_cpp.lock().insert(llm.provider.base_url.clone());
+            if response.headers().get("server").is_some_and(|server| server == "llama.cpp") {
+                quirks.insert(Quirk::SchemaOverOpenAi);
             }
-            // This repeats at most once for each server: when its first answer shows what it is.
-            if self.api_for(llm, request) == api {
+            if api_for(llm, request, &quirks) != api {
+                continue;
+            }
+            if response.status().is_success() {
                 break (api, wrapped, response);
             }
+            let error = receive::failure(response, request.json_schema.is_some()).await;
+            if !quirk::asked_for(&error.to_string()).any(|quirk| quirks.insert(quirk)) {
+                return Err(error);
+            }
+            tracing::debug!(llm.model, ?quirks, "asking again in the form that the server wants");
         };
-        if !response.status().is_success() {
-            return Err(receive::failure(response, request.json_schema.is_some()).await);
-        }
+        self.learnt.keep(llm, quirks);
         let mut draft = Draft::new(request.max_bytes, wrapped, on_delta);
         match api {
             Api::OpenAi => {
@@ -165,18 +166,14 @@ impl Models {
                 receive::reply(response, patience, anthropic::Reader::default(), &mut draft).await?
             }
         }
+        ollama::check_read_whole(llm, request, draft.usage)?;
         Ok(draft.finish())
     }
+}
 
-    /// llama.cpp's Anthropic API ignores a schema and lets a model talk past a forced tool, while
-    /// the same server's OpenAI API enforces a schema. So a request with one goes there.
-    fn api_for(&self, llm: &Llm, request: Request<'_>) -> Api {
-        if request.json_schema.is_some() && self.llama_cpp.lock().contains(&llm.provider.base_url) {
-            Api::OpenAi
-        } else {
-            llm.provider.api
-        }
-    }
+fn api_for(llm: &Llm, request: Request<'_>, quirks: &Quirks) -> Api {
+    let is_diverted = request.json_schema.is_some() && quirks.contains(&Quirk::SchemaOverOpenAi);
+    if is_diverted { Api::OpenAi } else { llm.provider.api }
 }
 
 /// Adds the agent's settings that both APIs spell alike to a request's body.

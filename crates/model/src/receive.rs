@@ -64,7 +64,7 @@ pub(crate) async fn reply(
     }
     let text = String::from_utf8_lossy(&body);
     match serde_json::from_str::<Value>(&text) {
-        Ok(document) if !document["error"].is_null() => Err(ModelError::in_reply(&document)),
+        Ok(document) if has_error(&document) => Err(ModelError::in_reply(&document)),
         Ok(document) if reader.whole(&document, draft)? => Ok(()),
         Err(error) if error.is_eof() => Err(cut_short()),
         _ => Err(ModelError::Permanent(format!(
@@ -109,10 +109,19 @@ fn read(
         return Ok(Progress::Ended);
     }
     match serde_json::from_str::<Value>(&event.data) {
-        Ok(data) if event.is_error || !data["error"].is_null() => Err(ModelError::in_reply(&data)),
+        Ok(data) if event.is_error || has_error(&data) => Err(ModelError::in_reply(&data)),
         Ok(data) => reader.event(&data, draft),
         Err(_) if event.is_error => Err(ModelError::in_reply(&event.data.as_str().into())),
         Err(error) => Err(ModelError::transient(format!("an event is not valid JSON: {error}"))),
+    }
+}
+
+/// Some servers send the field with every reply, and leave it empty.
+fn has_error(document: &Value) -> bool {
+    match &document["error"] {
+        Value::String(text) => !text.is_empty(),
+        Value::Object(fields) => !fields.is_empty(),
+        other => !other.is_null() && *other != false,
     }
 }
 

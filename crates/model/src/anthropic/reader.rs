@@ -24,7 +24,7 @@ impl Read for Reader {
             self.block(index, block, draft)?;
         }
         self.usage(&document["usage"], draft);
-        stop(document, draft);
+        stop(document, draft)?;
         Ok(document.get("content").is_some())
     }
 
@@ -43,7 +43,7 @@ impl Read for Reader {
             }
             "message_delta" => {
                 self.usage(&event["usage"], draft);
-                stop(delta, draft);
+                return stop(delta, draft);
             }
             "message_stop" => return Ok(Progress::Ended),
             _ => {}
@@ -66,7 +66,7 @@ impl Reader {
                 draft.reasoning(string(&block["thinking"]), string(&block["signature"]))
             }
             "tool_use" => {
-                let slot = draft.begin_call();
+                let slot = draft.begin_call()?;
                 self.calls.insert(index, slot);
                 // A stream opens a call with an empty input, which its deltas replace.
                 let arguments = match &block["input"] {
@@ -97,10 +97,19 @@ impl Reader {
     }
 }
 
-fn stop(message: &Value, draft: &mut Draft<'_>) {
+fn stop(message: &Value, draft: &mut Draft<'_>) -> Result<Progress, ModelError> {
     match string(&message["stop_reason"]) {
+        "" => return Ok(Progress::Partial),
+        reason @ ("pause_turn" | "server_timeout") => {
+            let message = format!("the server stopped before the reply was complete ({reason})");
+            return Err(ModelError::transient(message));
+        }
         "max_tokens" | "model_context_window_exceeded" => draft.stop = Stop::Length,
-        "refusal" => draft.stop = Stop::Refusal,
+        "refusal" => {
+            draft.stop = Stop::Refusal;
+            draft.text(string(&message["stop_details"]["explanation"]))?;
+        }
         _ => {}
     }
+    Ok(Progress::Whole)
 }

@@ -5,24 +5,34 @@ use threadle_config::Llm;
 use threadle_record::Reasoning;
 
 use crate::history::{self, Block, Turn};
+use crate::openai::CALL_SIGNATURE;
+use crate::quirk::{Quirk, Quirks};
 use crate::schema::Fitted;
 use crate::{Request, Tool, add_settings};
 
 /// The API requires a limit, and reasoning counts against it.
 const DEFAULT_MAX_TOKENS: u32 = 16_384;
 
-pub(crate) fn body(llm: &Llm, request: Request<'_>, schema: Option<Fitted>) -> Value {
+pub(crate) fn body(
+    llm: &Llm,
+    request: Request<'_>,
+    schema: Option<Fitted>,
+    quirks: &Quirks,
+) -> Value {
     let max_tokens = llm.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS);
     let mut body = json!({ "model": llm.model, "stream": llm.stream, "max_tokens": max_tokens });
     if !history::is_blank(request.system) {
-        let mut system = vec![text(request.system)];
-        cache_up_to_end(&mut system);
-        body["system"] = system.into();
+        body["system"] = json!([text(request.system)]);
+        cache_up_to_end(&mut body["system"]);
     }
-    let turns = history::turns(request.messages);
-    let last = turns.len() - 1;
-    let messages = turns.into_iter().enumerate().map(|(index, turn)| message(turn, index == last));
-    body["messages"] = messages.collect();
+    let turns = history::turns(request.messages, quirks).into_iter();
+    let mut messages: Vec<_> = turns.map(|turn| message(turn, quirks)).collect();
+    // The provider looks only twenty blocks back from a mark, which a dozen calls and their results
+    // exceed. So the end of the request before this one is marked again.
+    for from_user in messages.iter_mut().rev().step_by(2).take(2) {
+        cache_up_to_end(&mut from_user["content"]);
+    }
+    body["messages"] = messages.into();
     if !request.tools.is_empty() {
         body["tools"] = request.tools.iter().map(tool).collect();
     }
@@ -40,9 +50,14 @@ fn tool(Tool { name, description, parameters }: &Tool) -> Value {
     json!({ "name": name, "description": description, "input_schema": parameters })
 }
 
-fn message(turn: Turn<'_>, is_last: bool) -> Value {
-    let (role, mut content): (_, Vec<_>) = match turn {
-        Turn::Assistant(blocks) => ("assistant", blocks.into_iter().filter_map(block).collect()),
+fn message(turn: Turn<'_>, quirks: &Quirks) -> Value {
+    let (role, content): (_, Vec<_>) = match turn {
+        Turn::Assistant(mut blocks) => {
+            if quirks.contains(&Quirk::DropReasoning) {
+                blocks.retain(|block| !matches!(block, Block::Reasoning(_)));
+            }
+            ("assistant", blocks.into_iter().filter_map(block).collect())
+        }
         Turn::User(user) => {
             let results = user.outcomes.iter().map(|outcome| {
                 json!({
@@ -55,9 +70,6 @@ fn message(turn: Turn<'_>, is_last: bool) -> Value {
             ("user", results.chain((!user.text.is_empty()).then(|| text(&user.text))).collect())
         }
     };
-    if is_last {
-        cache_up_to_end(&mut content);
-    }
     Value::from_iter([("role", Value::from(role)), ("content", content.into())])
 }
 
@@ -68,7 +80,11 @@ fn block(block: Block<'_>) -> Option<Value> {
             json!({ "type": "redacted_thinking", "data": redacted })
         }
         // It came from another provider, or was cut off, and would be refused.
-        Block::Reasoning(Reasoning { signature, .. }) if signature.is_empty() => return None,
+        Block::Reasoning(Reasoning { signature, .. })
+            if signature.is_empty() || signature.starts_with(CALL_SIGNATURE) =>
+        {
+            return None;
+        }
         Block::Reasoning(Reasoning { text, signature, .. }) => {
             json!({ "type": "thinking", "thinking": text, "signature": signature })
         }
@@ -82,8 +98,8 @@ fn text(text: &str) -> Value {
     json!({ "type": "text", "text": text })
 }
 
-fn cache_up_to_end(blocks: &mut [Value]) {
-    if let Some(last) = blocks.last_mut() {
+fn cache_up_to_end(blocks: &mut Value) {
+    if let Some(last) = blocks.as_array_mut().and_then(|blocks| blocks.last_mut()) {
         last["cache_control"] = json!({ "type": "ephemeral" });
     }
 }

@@ -6,6 +6,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use threadle_record::{ToolCall, Usage};
 
+use super::CALL_SIGNATURE;
 use crate::draft::{Draft, Slot};
 use crate::receive::{Progress, Read, list, string};
 use crate::{ModelError, Stop};
@@ -22,6 +23,7 @@ struct Fragment<'a> {
     id: &'a str,
     name: &'a str,
     arguments: Cow<'a, str>,
+    signature: &'a str,
 }
 
 impl Read for Reader {
@@ -30,7 +32,7 @@ impl Read for Reader {
         let message = &choice["message"];
         words(message, draft)?;
         for call in list(&message["tool_calls"]).iter().map(Fragment::new) {
-            let slot = draft.begin_call();
+            let slot = call.begin(draft)?;
             draft.extend_call(slot, call.id, call.name, &call.arguments)?;
         }
         usage(&document["usage"], draft);
@@ -43,11 +45,14 @@ impl Read for Reader {
         let delta = choice.get("delta").unwrap_or(&choice["message"]);
         words(delta, draft)?;
         for fragment in list(&delta["tool_calls"]).iter().map(Fragment::new) {
-            let slot = self.continued_by(&fragment, draft).unwrap_or_else(|| {
-                let slot = draft.begin_call();
-                self.calls.push((fragment.index, slot));
-                slot
-            });
+            let slot = match self.continued_by(&fragment, draft) {
+                Some(slot) => slot,
+                None => {
+                    let slot = fragment.begin(draft)?;
+                    self.calls.push((fragment.index, slot));
+                    slot
+                }
+            };
             draft.extend_call(slot, fragment.id, fragment.name, &fragment.arguments)?;
         }
         usage(&event["usage"], draft);
@@ -78,7 +83,15 @@ impl<'a> Fragment<'a> {
             text => string(text).into(),
         };
         let (id, name) = (string(&call["id"]), string(&function["name"]));
-        Self { index: call["index"].as_u64(), id, name, arguments }
+        let signature = string(&call["extra_content"]["google"]["thought_signature"]);
+        Self { index: call["index"].as_u64(), id, name, arguments, signature }
+    }
+
+    fn begin(&self, draft: &mut Draft<'_>) -> Result<Slot, ModelError> {
+        if !self.signature.is_empty() {
+            draft.reasoning("", &format!("{CALL_SIGNATURE}{}", self.signature))?;
+        }
+        draft.begin_call()
     }
 
     fn begins_a_call_after(&self, call: &ToolCall) -> bool {

@@ -35,6 +35,9 @@ async fn each_servers_words_for_a_full_context_are_recognised() {
         (400, "prompt is too long: 210000 tokens > 200000 maximum"),
         (400, "request (18010 tokens) exceeds the available context size (8192 tokens)"),
         (500, "Context size has been exceeded."),
+        (400, "The prompt (length 9000) is longer than the maximum model length of 8192."),
+        (400, "Invalid request: Your request exceeded model token limit: 8192"),
+        (429, "Request too large on tokens per min. The input or output tokens must be reduced."),
     ] {
         assert_eq!(kind(STYLES[0], Answer::error(status, message)).await, "overflow", "{message}");
     }
@@ -94,6 +97,8 @@ async fn an_error_event_fails_the_reply_even_if_the_stream_then_ends_well() {
         ("event: error\ndata: {\"error\":{\"type\":\"overloaded_error\"}}", "transient"),
         ("event: error\ndata: it broke", "transient"),
         ("data: {\"error\":{\"code\":\"insufficient_quota\"}}", "permanent"),
+        ("data: {\"error\":{\"code\":402,\"message\":\"Top up\"}}", "permanent"),
+        ("data: {\"error\":{\"code\":502,\"message\":\"Gone\"}}", "transient"),
         ("error: {\"message\":\"Context size has been exceeded.\"}", "overflow"),
     ] {
         for style in [STYLES[0], STYLES[2]] {
@@ -140,4 +145,45 @@ async fn a_redirect_is_not_followed() {
         Answer::error(307, "").header("location", &format!("{}/messages", elsewhere.url()));
     assert_eq!(kind(STYLES[2], redirect).await, "permanent");
     assert!(elsewhere.requests().is_empty());
+}
+
+#[tokio::test]
+async fn the_providers_own_word_on_a_retry_is_obeyed() {
+    let advised = |status, advice| Answer::error(status, "no").header("x-should-retry", advice);
+    assert_eq!(kind(STYLES[2], advised(400, "true")).await, "transient");
+    assert_eq!(kind(STYLES[2], advised(500, "false")).await, "permanent");
+    assert_eq!(
+        kind(STYLES[2], advised(429, "false").header("retry-after", "9")).await,
+        "transient"
+    );
+}
+
+#[tokio::test]
+async fn a_reply_that_the_server_paused_is_not_taken_for_whole() {
+    for reason in ["pause_turn", "server_timeout"] {
+        let half =
+            json!({ "content": [{ "type": "text", "text": "First" }], "stop_reason": reason });
+        assert_eq!(kind(STYLES[3], Answer::json(200, half)).await, "transient");
+    }
+}
+
+#[tokio::test]
+async fn a_reply_may_make_256_calls_and_no_more() {
+    let calls = |count| (0..count).fold(Answer::empty(), |it, _| it.and_tool_call("f", json!({})));
+    for style in STYLES {
+        assert_eq!(receive(style, calls(256)).await.unwrap().message.tool_calls().count(), 256);
+        assert_eq!(kind(style, calls(257)).await, "permanent");
+    }
+}
+
+#[tokio::test]
+async fn a_prompt_that_ollama_silently_cut_is_an_overflow() {
+    let server = answering(Answer::text("ok").usage(2050, 1, 0));
+    let mut llm = llm(&server, STYLES[0]);
+    std::sync::Arc::make_mut(&mut llm.provider).name = "ollama".into();
+    let ask = async |words| {
+        complete(&llm, Request { messages: &[&user(&"word  ".repeat(words))], ..EMPTY }).await
+    };
+    ask(2050).await.unwrap();
+    assert!(matches!(ask(2051).await, Err(ModelError::ContextOverflow(_))));
 }

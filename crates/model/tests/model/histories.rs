@@ -2,7 +2,6 @@
 
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::{RngSeed, TestRunner};
 use serde_json::{Value, json};
 use threadle_record::{Part, Reasoning, ToolCall, ToolResult};
 use threadle_scripted_model::{assert_valid_for_anthropic, assert_valid_for_openai};
@@ -19,7 +18,7 @@ fn result(id: &str, text: &str) -> Part {
 
 fn any_message() -> impl Strategy<Value = Message> {
     let text = || select(vec!["", " \n", "words"]);
-    let id = || select(vec!["", "a", "b", "call_1", "functions.read:0"]);
+    let id = || select(vec!["", "a", "b", "c00000001", "functions.read:0"]);
     let part = prop_oneof![
         text().prop_map(|text| Part::Text(text.into())),
         (id(), select(vec!["", "{\"cut", "[]", "{}"])).prop_map(|(id, json)| call(id, json)),
@@ -36,7 +35,7 @@ fn any_message() -> impl Strategy<Value = Message> {
 
 #[test]
 fn every_history_is_valid_for_both_providers() {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let runtime = runtime();
     let server = ScriptedModel::start(|seen| Answer::text(seen.body["messages"].to_string()));
     let models = Models::new();
     let sent = |style, history: &[Message]| -> Vec<Value> {
@@ -44,17 +43,11 @@ fn every_history_is_valid_for_both_providers() {
         let reply = runtime.block_on(models.complete(&llm(&server, style), request, &mut |_| {}));
         serde_json::from_str(&reply.unwrap().message.text()).unwrap()
     };
-    let config = ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    };
-    let outcome =
-        TestRunner::new(config).run(&prop::collection::vec(any_message(), 0..10), |history| {
-            assert_valid_for_openai(&sent(STYLES[1], &history));
-            assert_valid_for_anthropic(&sent(STYLES[3], &history));
-            Ok(())
-        });
+    let outcome = seeded().run(&prop::collection::vec(any_message(), 0..10), |history| {
+        assert_valid_for_openai(&sent(STYLES[1], &history));
+        assert_valid_for_anthropic(&sent(STYLES[3], &history));
+        Ok(())
+    });
     outcome.unwrap();
 }
 

@@ -4,11 +4,14 @@ mod failures;
 mod histories;
 mod json_mode;
 mod local_model;
+mod quirks;
 mod replies;
 mod shapes;
+mod streams;
 
 use std::path::Path;
 
+use proptest::test_runner::{Config as Cases, RngSeed, TestRunner};
 use threadle_config::{AgentKind, Config, Llm};
 use threadle_model::{Completion, Delta, ModelError, Models, Request};
 use threadle_record::{Message, Speaker};
@@ -38,6 +41,18 @@ fn llm(server: &ScriptedModel, (api, stream): (&str, bool)) -> Llm {
 
 fn answering(answer: Answer) -> ScriptedModel {
     ScriptedModel::start(move |_| answer.clone())
+}
+
+fn seeded() -> TestRunner {
+    TestRunner::new(Cases {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Cases::default()
+    })
+}
+
+fn runtime() -> tokio::runtime::Runtime {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
 }
 
 fn user(text: &str) -> Message {

@@ -123,15 +123,17 @@ async fn settings_tools_and_the_key_reach_the_server() {
 }
 
 #[tokio::test]
-async fn anthropic_caches_the_system_prompt_and_the_last_message_only() {
+async fn anthropic_caches_the_system_prompt_and_the_ends_of_this_request_and_the_last() {
     let server = answering(Answer::text("ok"));
-    let messages = [&user("a"), &Message::new(Speaker::Assistant, "b"), &user("c")];
+    let reply = Message::new(Speaker::Assistant, "b");
+    let messages = [&user("a"), &reply, &user("c"), &reply, &user("e")];
     let request = Request { system: "s", messages: &messages, ..EMPTY };
     complete(&llm(&server, ("anthropic", true)), request).await.unwrap();
     let body = &server.requests()[0].body;
-    assert_eq!(body["system"][0]["cache_control"]["type"], "ephemeral");
-    assert_eq!(body["messages"][2]["content"][0]["cache_control"]["type"], "ephemeral");
-    assert_eq!(body.to_string().matches("cache_control").count(), 2);
+    for marked in ["/system", "/messages/2/content", "/messages/4/content"] {
+        assert_eq!(body.pointer(marked).unwrap()[0]["cache_control"]["type"], "ephemeral");
+    }
+    assert_eq!(body.to_string().matches("cache_control").count(), 3, "the API allows four");
 }
 
 #[tokio::test]

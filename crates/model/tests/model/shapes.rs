@@ -97,4 +97,17 @@ async fn a_refusal_keeps_its_words() {
     let stream = stream_of([json!({ "refusal": "No." })]);
     let reply = receive(STREAMED, Answer::sse(stream)).await.unwrap();
     assert_eq!((reply.stop, reply.message.text().as_str()), (Stop::Refusal, "No."));
+
+    let delta = json!({ "stop_reason": "refusal", "stop_details": { "explanation": "No." } });
+    let stream = format!("data: {}\n\n", json!({ "type": "message_delta", "delta": delta }));
+    let reply = receive(("anthropic", true), Answer::sse(stream)).await.unwrap();
+    assert_eq!((reply.stop, reply.message.text().as_str()), (Stop::Refusal, "No."));
+}
+
+#[tokio::test]
+async fn an_empty_error_field_is_no_error() {
+    for error in [json!(""), json!({}), json!(false)] {
+        let reply = json!({ "choices": [{ "message": { "content": "hi" } }], "error": error });
+        assert_eq!(receive(STREAMED, Answer::json(200, reply)).await.unwrap().message.text(), "hi");
+    }
 }
