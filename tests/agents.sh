@@ -31,6 +31,7 @@ install_agents() {
     local agent agents_path node_bin PATH=$PATH
     need unshare "to keep coding agents off the network"
     need ip "to give coding agents a loopback interface of their own"
+    need script "to give a coding agent's user a terminal"
     use_conda nodejs 22.22.3
     node_bin=${PATH%%:*}
     agents_path=$node_bin

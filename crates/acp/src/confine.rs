@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use threadle_config::Acp;
 
-use crate::profile::{Limits, Profile};
+use crate::profile::{HERMES_MANAGED, Limits, Profile};
 
 /// What holds an agent to reading. With neither, it must not be asked questions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,9 +30,15 @@ pub fn confinement(config: &Acp, cwd: &Path) -> Confinement {
     let (state, cwd) = (state_folders(config), real(cwd));
     // Landlock cannot make an exception inside a folder that it allows.
     let is_apart = !state.iter().any(|folder| cwd.starts_with(real(folder)));
-    Confinement {
-        own_limits: Profile::of(config).limits != Limits::None,
-        landlock: !state.is_empty() && is_apart && system::is_available(),
+    let landlock = !state.is_empty() && is_apart && system::is_available();
+    match Profile::of(config).limits {
+        Limits::HermesSettings => {
+            // Ours would take the place of settings that an administrator has imposed.
+            let (variable, folder) = HERMES_MANAGED;
+            let both = landlock && var_os(variable).is_none() && !Path::new(folder).exists();
+            Confinement { own_limits: both, landlock: both }
+        }
+        limits => Confinement { own_limits: limits != Limits::None, landlock },
     }
 }
 

@@ -13,7 +13,7 @@ use tokio::process::{Child, Command};
 
 use crate::confine::under_landlock;
 use crate::error::excerpt;
-use crate::profile::{Limits, Profile};
+use crate::profile::{HERMES_MANAGED, HERMES_SETTINGS, Limits, Profile};
 use crate::{AcpError, confinement};
 
 /// Agents run commands in process groups of their own, which only they can end. They get this long.
@@ -76,6 +76,12 @@ impl Launch {
             let child = match scratch.map(TempDir::keep) {
                 Some(scratch) => {
                     command.env("TMPDIR", &scratch);
+                    if self.profile().limits == Limits::HermesSettings {
+                        for (name, text) in HERMES_SETTINGS {
+                            std::fs::write(scratch.join(name), text)?;
+                        }
+                        command.env(HERMES_MANAGED.0, &scratch);
+                    }
                     under_landlock(&self.config, &scratch, || group.spawn(&mut command))?
                 }
                 None => group.spawn(&mut command)?,

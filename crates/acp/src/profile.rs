@@ -11,6 +11,8 @@ pub struct Profile {
     pub asking_mode: Option<&'static str>,
     /// A variable that has it ask, for an agent with no such mode. The user's own value wins.
     pub asking_env: Option<(&'static str, &'static str)>,
+    /// No mode or variable has it ask before each command.
+    pub acts_unasked: bool,
     pub limits: Limits,
     /// Whether it takes a message in the middle of a turn, as far as is known before it starts.
     pub steers: Option<bool>,
@@ -41,12 +43,24 @@ pub enum Limits {
     /// Its asking mode is a sandbox, so it is enough to refuse all that it asks.
     Sandbox,
     Env(&'static str, &'static str),
+    /// Hermes's managed settings, which win over its user's. They leave it no terminal, and so no
+    /// way to run a command or to touch a file. They do not replace Landlock.
+    HermesSettings,
 }
+
+/// Names the folder of Hermes's managed settings, in place of the machine's own.
+pub const HERMES_MANAGED: (&str, &str) = ("HERMES_MANAGED_DIR", "/etc/hermes");
+pub const HERMES_SETTINGS: [(&str, &str); 2] = [
+    (".env", "TERMINAL_ENV=none\n"),
+    // What it remembered of a question would reach its role's later turns.
+    ("config.yaml", "memory: { memory_enabled: false, user_profile_enabled: false }\n"),
+];
 
 const UNKNOWN: Profile = Profile {
     login: None,
     asking_mode: None,
     asking_env: None,
+    acts_unasked: false,
     limits: Limits::None,
     steers: None,
     patience: Duration::MAX,
@@ -82,6 +96,8 @@ const HERMES: Profile = Profile {
     // It gives up after a minute.
     patience: Duration::from_secs(50),
     asking_mode: Some("default"),
+    acts_unasked: true,
+    limits: Limits::HermesSettings,
     state: &[("HERMES_HOME", ".hermes", "")],
     delete: &["sessions", "delete", "--yes"],
     cumulative_usage: true,
@@ -136,6 +152,11 @@ impl Profile {
 /// Whether the agent takes a message in the middle of a turn. `None` if only starting it would tell.
 pub fn steers(config: &Acp) -> Option<bool> {
     Profile::of(config).steers
+}
+
+/// Whether the agent runs commands without asking, so that no rule for permissions covers them.
+pub fn acts_unasked(config: &Acp) -> bool {
+    Profile::of(config).acts_unasked
 }
 
 impl Limits {

@@ -248,12 +248,7 @@ impl Prompt<'_> {
         if !profile.cumulative_usage {
             return Some(now);
         }
-        let before = std::mem::replace(&mut self.agent.used, now);
-        Some(Usage {
-            input_tokens: now.input_tokens.saturating_sub(before.input_tokens),
-            output_tokens: now.output_tokens.saturating_sub(before.output_tokens),
-            cached_tokens: now.cached_tokens.saturating_sub(before.cached_tokens),
-        })
+        Some(now.since(std::mem::replace(&mut self.agent.used, now)))
     }
 }
 

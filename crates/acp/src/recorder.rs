@@ -80,6 +80,7 @@ impl Recorder {
             self.call(update, true);
         }
         let details = match &call.raw_input {
+            Some(Value::Object(fields)) => fields.iter().map(readable).collect(),
             Some(input) => input.to_string(),
             None => content_text(&call.content),
         };
@@ -199,13 +200,19 @@ fn recorded(call: &Reported) -> ToolCall {
         Some(input) if input.as_object().is_some_and(|it| !it.is_empty()) => input.clone(),
         _ => json!({ "title": call.title }),
     };
-    // Providers allow no more than this in a tool's name.
-    let plain =
-        |letter: char| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' };
-    ToolCall {
-        id: call.tool_call_id.to_string(),
-        name: name.chars().take(64).map(plain).collect(),
-        arguments: arguments.to_string(),
+    let id = call.tool_call_id.to_string();
+    ToolCall { id, name: name.to_owned(), arguments: arguments.to_string() }
+}
+
+/// An argument as a person can check it. Its lines are indented, so none can pass for another's name.
+fn readable((name, value): (&String, &Value)) -> String {
+    let name = name.escape_debug();
+    match value.as_str() {
+        Some(text) if text.contains('\n') => {
+            format!("{name}:\n    {}\n", text.replace('\n', "\n    "))
+        }
+        Some(text) => format!("{name}: {text}\n"),
+        None => format!("{name}: {value}\n"),
     }
 }
 

@@ -84,7 +84,7 @@ async fn wire(host: &Host) -> anyhow::Result<(Router, Arc<Stores>)> {
     let (front, connect_front) = Router::ahead();
     let mut extensions = threadle_gateway::operating_tools(&front);
     extensions.insert("bus", threadle_gateway::bus_tools(bus.transport()));
-    let gateway = threadle_gateway::router_with(host, step.transport(), extensions);
+    let gateway = threadle_gateway::router(host, step.transport(), extensions);
     let thread =
         threadle_thread::router(host, step.transport(), gateway.transport(), bus.transport())?;
     let router = step.merge(gateway).merge(thread).merge(bus);

@@ -3,7 +3,7 @@
 //! Each is written once, over the public [`Client`], so it can do no more than that client may and
 //! serves any host that calls tools: a chat, the supervisor or the MCP server. Each says whether it
 //! changes anything, and none can approve. To add one, write an [`Operation`] and list it in
-//! [`tools`].
+//! [`operating`].
 
 pub mod bus;
 mod operation;
@@ -24,37 +24,35 @@ use threadle_tools::Tool;
 
 use crate::operation::{Operation, tool};
 
-/// The names by which an agent's `tools` grant these.
-pub const GRANTS: &[&str] = &["operate", "plans"];
+/// The tools of the grant `operate`, which the MCP server offers too.
+pub fn operating(client: &Client) -> Vec<Arc<dyn Tool>> {
+    vec![
+        tool::<start::ListWorkflows>(client),
+        tool::<start::StartWorkflow>(client),
+        tool::<start::StartPlan>(client),
+        tool::<wait::Wait>(client),
+        tool::<status::ListStatuses>(client),
+        tool::<status::ReadStatus>(client),
+        tool::<read::ListThreads>(client),
+        tool::<read::ListPlans>(client),
+        tool::<read::ListSteps>(client),
+        tool::<read::ReadStep>(client),
+        tool::<read::ReadThread>(client),
+        tool::<read::ReadSession>(client),
+        tool::<talk::AskStep>(client),
+        tool::<talk::BtwAsk>(client),
+        tool::<talk::BtwNote>(client),
+        tool::<talk::ListQuestions>(client),
+        tool::<talk::AnswerQuestion>(client),
+        tool::<steer::Poke>(client),
+        tool::<steer::ForkStep>(client),
+        tool::<steer::Pause>(client),
+        tool::<steer::Resume>(client),
+        tool::<steer::Cancel>(client),
+    ]
+}
 
-/// The tools of one of the [`GRANTS`].
-pub fn tools(grant: &str, client: &Client) -> Vec<Arc<dyn Tool>> {
-    match grant {
-        "operate" => vec![
-            tool::<start::ListWorkflows>(client),
-            tool::<start::StartWorkflow>(client),
-            tool::<start::StartPlan>(client),
-            tool::<wait::Wait>(client),
-            tool::<status::ListStatuses>(client),
-            tool::<status::ReadStatus>(client),
-            tool::<read::ListThreads>(client),
-            tool::<read::ListPlans>(client),
-            tool::<read::ListSteps>(client),
-            tool::<read::ReadStep>(client),
-            tool::<read::ReadThread>(client),
-            tool::<read::ReadSession>(client),
-            tool::<talk::AskStep>(client),
-            tool::<talk::BtwAsk>(client),
-            tool::<talk::BtwNote>(client),
-            tool::<talk::ListQuestions>(client),
-            tool::<talk::AnswerQuestion>(client),
-            tool::<steer::Poke>(client),
-            tool::<steer::ForkStep>(client),
-            tool::<steer::Pause>(client),
-            tool::<steer::Resume>(client),
-            tool::<steer::Cancel>(client),
-        ],
-        "plans" => vec![tool::<plans::Call>(client)],
-        _ => Vec::new(),
-    }
+/// The one tool of the grant `plans`.
+pub fn planning(client: &Client) -> Vec<Arc<dyn Tool>> {
+    vec![tool::<plans::Call>(client)]
 }

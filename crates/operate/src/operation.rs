@@ -37,7 +37,7 @@ pub fn tool<O: Operation>(client: &Client) -> Arc<dyn Tool> {
 }
 
 /// In the plainest JSON Schema, since providers differ in what else they accept.
-pub fn spec<Arguments: JsonSchema>(name: &str) -> Spec {
+fn spec<Arguments: JsonSchema>(name: &str) -> Spec {
     let settings = SchemaSettings::default().with(|it| it.inline_subschemas = true);
     let mut schema = settings.into_generator().into_root_schema_for::<Arguments>();
     let description = schema.remove("description").unwrap_or_default();
@@ -79,7 +79,7 @@ impl<O: Operation> Tool for Operator<O> {
     }
 }
 
-pub fn explained(Problem { message, hint, .. }: Problem) -> String {
+fn explained(Problem { message, hint, .. }: Problem) -> String {
     if hint.is_empty() { message } else { format!("{message}\nhint: {hint}") }
 }
 

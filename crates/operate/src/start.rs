@@ -119,7 +119,7 @@ async fn agent_names(client: &Client) -> Result<Vec<String>, Problem> {
 }
 
 /// Models often write an empty text for an argument that they mean to leave out.
-fn given(text: Option<String>) -> Option<String> {
+pub fn given(text: Option<String>) -> Option<String> {
     text.filter(|text| !text.trim().is_empty())
 }
 

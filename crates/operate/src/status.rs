@@ -80,16 +80,18 @@ pub struct DeepPull {
     question: Option<String>,
 }
 
-impl DeepPull {
-    /// Whatever has no agent to answer for it is read by the model `stand_in`.
-    pub async fn run(self, client: &Client, stand_in: &str) -> Result<Value, Problem> {
+impl Operation for DeepPull {
+    const NAME: &str = "deep_pull";
+    const READ_ONLY: bool = false;
+
+    async fn run(self, client: &Client, context: Context<'_>) -> Result<Value, Problem> {
         let question = self.question.unwrap_or_default();
         let request = pb::PullStatusRequest { id: self.id, question, ..Default::default() };
         let pulled = match client.pull_status(request.clone()).await {
+            // Whatever has no agent to answer for it is read by the supervisor's own model.
             Err(problem) if problem.reason == "NO_ANSWERER" => {
-                client
-                    .pull_status(pb::PullStatusRequest { agent: stand_in.into(), ..request })
-                    .await?
+                let agent = client.session(context.session_id).await?.agent;
+                client.pull_status(pb::PullStatusRequest { agent, ..request }).await?
             }
             pulled => pulled?,
         };

@@ -1,90 +1,63 @@
 //! A supervisor's tools, in two sets: those that change no thread, and those that do.
 
-use std::marker::PhantomData;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use threadle_client::{Client, Problem, pb};
-use threadle_tools::{Context, Output, Spec, Tool, parse_arguments};
+use threadle_tools::{Context, Tool, parse_arguments};
 
-use crate::operation::{explained, spec, tool};
+use crate::operation::{Operation, tool};
 use crate::report::{thread_summary, without_empty};
 use crate::status::{DeepPull, ListStatuses, ReadStatus};
-use crate::{read, start, steer, talk};
+use crate::steer::{Poke, Resume};
+use crate::{read, start, talk};
 
-/// The tools that change no thread, for the supervisor whose chat is `session_id`.
-pub fn overseeing(client: &Client, session_id: &str) -> Vec<Arc<dyn Tool>> {
+/// The tools that change no thread.
+pub fn overseeing(client: &Client) -> Vec<Arc<dyn Tool>> {
     vec![
         tool::<ListStatuses>(client),
         tool::<ReadStatus>(client),
-        own::<DeepPull>(client, session_id),
+        tool::<DeepPull>(client),
         tool::<read::ListSteps>(client),
         tool::<talk::AskStep>(client),
         tool::<start::ListWorkflows>(client),
-        own::<Remember>(client, session_id),
-        own::<Forget>(client, session_id),
+        tool::<Remember>(client),
+        tool::<Forget>(client),
     ]
 }
 
 /// The tools that change or start work, which a person approves by default.
-pub fn steering(client: &Client, session_id: &str) -> Vec<Arc<dyn Tool>> {
+pub fn steering(client: &Client) -> Vec<Arc<dyn Tool>> {
     vec![
         tool::<talk::BtwNote>(client),
-        tool::<steer::Poke>(client),
-        tool::<steer::Resume>(client),
-        own::<StartWork>(client, session_id),
-        own::<TakeOver>(client, session_id),
+        tool::<Poke>(client),
+        tool::<Resume>(client),
+        tool::<StartWork>(client),
+        tool::<TakeOver>(client),
     ]
 }
 
-/// An operation that must know which supervisor it acts for.
-trait Duty: DeserializeOwned + JsonSchema + Send + 'static {
-    const NAME: &str;
+/// A call's name and its arguments.
+type Call<'a> = (&'a str, &'a str);
 
-    fn carry_out(
-        self,
-        client: &Client,
-        supervisor: pb::Session,
-    ) -> impl Future<Output = Result<Value, Problem>> + Send;
-}
-
-struct Own<D> {
-    spec: Spec,
-    client: Client,
-    session_id: String,
-    duty: PhantomData<fn() -> D>,
-}
-
-fn own<D: Duty>(client: &Client, session_id: &str) -> Arc<dyn Tool> {
-    let (client, session_id) = (client.clone(), session_id.to_owned());
-    Arc::new(Own::<D> { spec: spec::<D>(D::NAME), client, session_id, duty: PhantomData })
-}
-
-#[async_trait::async_trait]
-impl<D: Duty> Tool for Own<D> {
-    fn spec(&self) -> &Spec {
-        &self.spec
-    }
-
-    async fn call(&self, arguments: &str, _: Context<'_>) -> Output {
-        let result = async {
-            let duty = parse_arguments::<D>(arguments)?;
-            let supervisor = self.client.session(&self.session_id).await.map_err(explained)?;
-            duty.carry_out(&self.client, supervisor).await.map_err(explained)
-        };
-        result.await.map(|value| value.to_string()).into()
-    }
-}
-
-impl Duty for DeepPull {
-    const NAME: &str = "deep_pull";
-
-    async fn carry_out(self, client: &Client, supervisor: pb::Session) -> Result<Value, Problem> {
-        self.run(client, &supervisor.agent).await
-    }
+/// Why a call must wait: it would set some work going, and none of the turn's `earlier` calls was a
+/// deep pull of that work. A pull that failed counts, or work whose agent is down could never go on.
+pub fn lacks_pull<'a>(call: Call<'_>, earlier: impl Iterator<Item = Call<'a>>) -> Option<String> {
+    let id = |arguments, field: &str| {
+        Some(parse_arguments::<Value>(arguments).ok()?[field].as_str()?.trim().to_uppercase())
+    };
+    let work = match call {
+        (Poke::NAME, arguments) => id(arguments, "thread")?,
+        (Resume::NAME, arguments) => id(arguments, "id")?,
+        _ => return None,
+    };
+    let pulls = earlier.filter(|(name, _)| *name == DeepPull::NAME);
+    let mut pulled = pulls.filter_map(|(_, arguments)| id(arguments, "id"));
+    let is_pulled =
+        pulled.any(|it| !it.is_empty() && (it.starts_with(&work) || work.starts_with(&it)));
+    (!is_pulled).then(|| format!("Nothing was done. Call deep_pull on {work:.80} first, and then this again if it is still right."))
 }
 
 /// Adds one short fact to the project's memory, which every later briefing holds.
@@ -94,10 +67,12 @@ struct Remember {
     text: String,
 }
 
-impl Duty for Remember {
+impl Operation for Remember {
     const NAME: &str = "remember";
+    const READ_ONLY: bool = false;
 
-    async fn carry_out(self, client: &Client, supervisor: pb::Session) -> Result<Value, Problem> {
+    async fn run(self, client: &Client, context: Context<'_>) -> Result<Value, Problem> {
+        let supervisor = client.session(context.session_id).await?;
         Ok(json!({ "id": client.add_memory(supervisor.supervises(), &self.text).await?.id }))
     }
 }
@@ -109,13 +84,14 @@ struct Forget {
     id: String,
 }
 
-impl Duty for Forget {
+impl Operation for Forget {
     const NAME: &str = "forget";
+    const READ_ONLY: bool = false;
 
-    async fn carry_out(self, client: &Client, supervisor: pb::Session) -> Result<Value, Problem> {
-        Ok(
-            json!({ "forgotten": client.delete_memory(supervisor.supervises(), &self.id).await?.text }),
-        )
+    async fn run(self, client: &Client, context: Context<'_>) -> Result<Value, Problem> {
+        let supervisor = client.session(context.session_id).await?;
+        let forgotten = client.delete_memory(supervisor.supervises(), &self.id).await?;
+        Ok(json!({ "forgotten": forgotten.text }))
     }
 }
 
@@ -129,10 +105,12 @@ struct StartWork {
     prompt: String,
 }
 
-impl Duty for StartWork {
+impl Operation for StartWork {
     const NAME: &str = "start_work";
+    const READ_ONLY: bool = false;
 
-    async fn carry_out(self, client: &Client, supervisor: pb::Session) -> Result<Value, Problem> {
+    async fn run(self, client: &Client, context: Context<'_>) -> Result<Value, Problem> {
+        let supervisor = client.session(context.session_id).await?;
         let thread = pb::NewThread {
             workflow: Some(pb::new_thread::Workflow::WorkflowName(self.workflow)),
             prompt: self.prompt,
@@ -155,16 +133,17 @@ struct TakeOver {
     prompt: Option<String>,
 }
 
-impl Duty for TakeOver {
+impl Operation for TakeOver {
     const NAME: &str = "take_over";
+    const READ_ONLY: bool = false;
 
-    async fn carry_out(self, client: &Client, supervisor: pb::Session) -> Result<Value, Problem> {
-        let workflow = self.workflow.filter(|name| !name.trim().is_empty());
+    async fn run(self, client: &Client, context: Context<'_>) -> Result<Value, Problem> {
+        let workflow = start::given(self.workflow);
         let request = pb::TakeOverRequest {
             id: self.id,
             workflow: workflow.map(pb::take_over_request::Workflow::WorkflowName),
             prompt: self.prompt.unwrap_or_default(),
-            supervisor_id: supervisor.id,
+            supervisor_id: context.session_id.to_owned(),
             ..Default::default()
         };
         let pb::TakeOverResponse { card, notices, .. } = client.take_over(request).await?;

@@ -22,7 +22,7 @@ pub use message::{
 };
 pub use object::{Object, Origin, SourceFile, Turn, WorkflowSource};
 pub use quote::{Field, Quotable, Quote, link_quotes};
-pub use session::{SessionTurn, fill_in};
+pub use session::fill_in;
 pub use step::{RoleSession, Step};
 
 /// Milliseconds since the Unix epoch.

@@ -2,16 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::{Message, Millis, Object, ObjectId, Part, Quotable, Usage};
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SessionTurn {
-    pub parent: Option<ObjectId>,
-    pub agent: String,
-    pub messages: Vec<Message>,
-    pub usage: Usage,
-    pub completed_at: Millis,
-}
+use crate::{Message, Object, ObjectId, Part, Quotable, Turn};
 
 impl Object {
     fn messages(&self) -> &[Message] {
@@ -40,7 +31,7 @@ impl Object {
     }
 
     /// `None` if this is no step or turn, or if `sources` lack something that it quotes.
-    pub fn session_turn(&self, sources: &HashMap<ObjectId, Self>) -> Option<SessionTurn> {
+    pub fn session_turn(&self, sources: &HashMap<ObjectId, Self>) -> Option<Turn> {
         let (agent, usage, completed_at) = match self {
             Self::Step(step) => (&step.agent, step.usage, step.completed_at),
             Self::Turn(turn) => (&turn.agent, turn.usage, turn.completed_at),
@@ -48,13 +39,7 @@ impl Object {
         };
         let messages = self.messages().iter().map(|message| fill_in(message, self, sources));
         let messages = messages.collect::<Option<_>>()?;
-        Some(SessionTurn {
-            parent: self.parent(),
-            agent: agent.clone(),
-            messages,
-            usage,
-            completed_at,
-        })
+        Some(Turn { parent: self.parent(), agent: agent.clone(), messages, usage, completed_at })
     }
 }
 

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use threadle_proto::{output_struct, pb, timestamp};
+use threadle_proto::{Problem, output_struct, pb, timestamp};
 use threadle_record::human::{Exchange, Note, Question, QuestionState};
-use threadle_record::{Message, ObjectId, Part, SessionTurn, Speaker, Step, ToolCall, Usage};
+use threadle_record::{Message, ObjectId, Part, Speaker, Step, ToolCall, Turn, Usage};
+
+use crate::ledger::decode;
+use crate::now;
 
 pub fn step(id: ObjectId, step: Step) -> pb::Step {
     pb::Step {
@@ -28,8 +31,30 @@ pub fn step(id: ObjectId, step: Step) -> pb::Step {
     }
 }
 
+/// A turn that made no step: its `prompt`, and what the agent then said. `None` if it said nothing.
+pub fn read_turn(
+    parent: Option<ObjectId>,
+    agent: String,
+    prompt: Vec<Message>,
+    outcome: &pb::TurnOutcome,
+) -> Result<Option<Turn>, Problem> {
+    let said = read_messages(outcome)?;
+    Ok((!said.is_empty()).then(|| Turn {
+        parent,
+        agent,
+        messages: prompt.into_iter().chain(said).collect(),
+        usage: read_usage(outcome.usage),
+        completed_at: now(),
+    }))
+}
+
+/// What an agent said after its prompt.
+pub fn read_messages(outcome: &pb::TurnOutcome) -> Result<Vec<Message>, Problem> {
+    if outcome.messages.is_empty() { Ok(Vec::new()) } else { decode(&outcome.messages) }
+}
+
 /// One of the messages of `turn`.
-pub fn message(message: &Message, turn: &SessionTurn) -> pb::Message {
+pub fn message(message: &Message, turn: &Turn) -> pb::Message {
     let role = match message.speaker {
         Speaker::User => pb::MessageRole::User,
         Speaker::Assistant => pb::MessageRole::Assistant,

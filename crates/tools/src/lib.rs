@@ -37,6 +37,8 @@ pub trait Tool: Send + Sync {
 pub struct Context<'a> {
     /// The turn's working directory, absolute.
     pub cwd: &'a Path,
+    /// The session whose turn it is. Empty for a caller that is no agent of Threadle's.
+    pub session_id: &'a str,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

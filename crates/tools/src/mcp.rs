@@ -9,9 +9,9 @@ mod convert;
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
-use connection::Connection;
-use parking_lot::Mutex;
+use connection::{Connection, Listener};
 use threadle_config::McpServer;
+use tokio::sync::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Context, Output, Spec, Tool, parse_arguments};
@@ -28,9 +28,10 @@ pub enum McpError {
 
 pub struct Server {
     config: Arc<McpServer>,
-    running: tokio::sync::Mutex<Option<Running>>,
-    /// As of the last start. It outlasts the connection, so that listing wakes no idle server.
+    running: Mutex<Option<Running>>,
+    /// It outlasts the connection, so that listing wakes no idle server.
     listed: Mutex<Option<Vec<rmcp::model::Tool>>>,
+    listener: Listener,
 }
 
 struct Running {
@@ -46,16 +47,32 @@ pub struct Served {
     server: Arc<Server>,
 }
 
+impl Running {
+    fn live(running: &Option<Self>) -> Option<Arc<Connection>> {
+        running.as_ref()?.connection.upgrade().filter(|connection| connection.is_alive())
+    }
+}
+
 impl Server {
     pub fn new(config: Arc<McpServer>) -> Self {
-        Self { config, running: tokio::sync::Mutex::default(), listed: Mutex::default() }
+        Self {
+            config,
+            running: Mutex::default(),
+            listed: Mutex::default(),
+            listener: Listener::default(),
+        }
     }
 
     pub async fn tools(self: &Arc<Self>) -> Result<Vec<Served>, McpError> {
-        if self.listed.lock().is_none() {
-            self.connection().await?;
+        let mut listed = self.listed.lock().await;
+        let is_running = Running::live(&*self.running.lock().await).is_some();
+        if listed.is_none() || (is_running && self.listener.take_change()) {
+            *listed = None;
+            let connection = self.connection().await?;
+            // Whatever has changed until now is in the list that follows.
+            self.listener.take_change();
+            *listed = Some(connection.tools().await.map_err(|cause| self.unavailable(cause))?);
         }
-        let listed = self.listed.lock();
         let served = listed.iter().flatten().map(|tool| Served {
             own_name: tool.name.to_string(),
             spec: convert::spec(&self.config.name, tool),
@@ -66,25 +83,23 @@ impl Server {
 
     async fn connection(&self) -> Result<Arc<Connection>, McpError> {
         let mut running = self.running.lock().await;
-        let current = running.as_ref().and_then(|running| running.connection.upgrade());
-        if let Some(connection) = current.filter(|connection| connection.is_alive()) {
+        if let Some(connection) = Running::live(&running) {
             return Ok(connection);
         }
         *running = None;
         // Boxed, since it is large and would otherwise be part of every caller's future.
-        let opened = Box::pin(Connection::open(&self.config)).await;
-        let server = self.config.name.clone();
-        let (connection, mut tools) =
-            opened.map_err(|cause| McpError::Unavailable { server, cause })?;
-        tools.sort_by(|a, b| a.name.cmp(&b.name));
-        tools.dedup_by(|a, b| a.name == b.name);
-        *self.listed.lock() = Some(tools);
-
-        let connection = Arc::new(connection);
+        let opened = Box::pin(Connection::open(&self.config, &self.listener)).await;
+        let connection = Arc::new(opened.map_err(|cause| self.unavailable(cause))?);
+        // It may have been upgraded since it last ran.
+        self.listener.note_change();
         let keeper = tokio::spawn(Arc::clone(&connection).keep(self.config.idle_timeout));
         let _keeper = AbortOnDropHandle::new(keeper);
         *running = Some(Running { connection: Arc::downgrade(&connection), _keeper });
         Ok(connection)
+    }
+
+    fn unavailable(&self, cause: String) -> McpError {
+        McpError::Unavailable { server: self.config.name.clone(), cause }
     }
 }
 

@@ -42,7 +42,7 @@ struct Coordinator(Vec<Arc<dyn Tool>>);
 impl Coordinator {
     fn new(client: &Client, address: &str) -> Self {
         let bus = threadle_operate::bus::tools(&client.mailbox(address));
-        Self([threadle_operate::tools("operate", client), bus].concat())
+        Self([threadle_operate::operating(client), bus].concat())
     }
 }
 
@@ -78,7 +78,7 @@ impl ServerHandler for Coordinator {
         };
         let arguments = Value::from(request.arguments.unwrap_or_default()).to_string();
         // With no directory, work runs in the workspace of whichever process has the services.
-        let call = tool.call(&arguments, Context { cwd: Path::new("") });
+        let call = tool.call(&arguments, Context { cwd: Path::new(""), session_id: "" });
         let Some(Output { text, is_error }) = context.ct.run_until_cancelled(call).await else {
             return Err(ErrorData::internal_error("the call was cancelled", None));
         };

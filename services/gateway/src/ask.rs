@@ -3,16 +3,17 @@
 //! The fork starts at the step's own tip, so it never sees a later turn, and nothing but the fork's
 //! own ref ever points into it, so the thread never sees the question.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use prost::Message as _;
-use threadle_config::AgentKind;
+use threadle_config::{Agent, AgentKind};
 use threadle_proto::pb::turn_outcome::Kind;
 use threadle_proto::{Problem, pb};
 use threadle_record::thread::Request;
-use threadle_record::{Message, Object, ObjectId, SessionId, Speaker, Turn, TurnId, canonical};
+use threadle_record::{Message, Object, ObjectId, SessionId, Speaker, TurnId, canonical};
 use threadle_service::ledger::decode;
-use threadle_service::{Commit, Mode, lookup, now, problems, telemetry, wire};
+use threadle_service::{Commit, Mode, lookup, problems, telemetry, wire};
 use tonic::Code;
 
 use crate::Gateway;
@@ -95,24 +96,28 @@ impl Gateway {
         }
     }
 
+    /// Who may answer for an agent, best first: itself, its `ask_with`, and the default agent.
+    pub fn answerers(&self, own: &str) -> Vec<(String, Arc<Agent>)> {
+        let config = &self.host.config;
+        let ask_with = config.agent(own).ok().and_then(|own| own.ask_with.clone());
+        let names = [Some(own.to_owned()), ask_with, config.default_agent.clone()];
+        let found = |name: String| config.agent(&name).ok().map(|agent| (name, agent));
+        names.into_iter().flatten().filter_map(found).collect()
+    }
+
     async fn answerer(
         &self,
         asked: &pb::AskRequest,
     ) -> Result<(String, pb::AnswerMethod), Problem> {
         let config = &self.host.config;
-        let own = config.agent(&asked.own_agent).ok();
-        let candidates = if asked.agent.is_empty() {
-            vec![
-                Some(&asked.own_agent),
-                own.as_ref().and_then(|own| own.ask_with.as_ref()),
-                config.default_agent.as_ref(),
-            ]
-        } else {
-            config.agent(&asked.agent).map_err(|error| problems::unknown_agent(&error))?;
-            vec![Some(&asked.agent)]
+        let candidates = match asked.agent.as_str() {
+            "" => self.answerers(&asked.own_agent),
+            name => {
+                let agent = config.agent(name).map_err(|error| problems::unknown_agent(&error))?;
+                vec![(name.to_owned(), agent)]
+            }
         };
-        for name in candidates.into_iter().flatten() {
-            let Ok(agent) = config.agent(name) else { continue };
+        for (name, agent) in &candidates {
             let (is_fit, has_session) = match &agent.kind {
                 AgentKind::Llm(_) | AgentKind::Rehearsal => (true, true),
                 AgentKind::Acp(acp) => (crate::coding::answers_questions(acp, &asked.cwd), true),
@@ -150,11 +155,12 @@ impl Gateway {
         let (mut fork, version) = self.fork(question, &mut commit).await?;
         let request = turn_request(question, &fork, ticket);
         commit.delete(&work_name(&request.scope, &request.work_id));
-        let mut messages = vec![Message::new(Speaker::User, request.prompt.as_str())];
+        let prompt = vec![Message::new(Speaker::User, request.prompt.as_str())];
         let outcome = self.until_settled(request, live).await?;
-        messages.extend(decode::<Vec<Message>>(&outcome.messages)?);
+        let parent = Some(fork.tip.unwrap_or(question.step));
+        let turn = wire::read_turn(parent, question.agent.clone(), prompt, &outcome)?;
         // Only now is it known whether a coding agent could fork.
-        let seeded = messages.last().and_then(Message::bookmark).map(|bookmark| bookmark.seeded);
+        let seeded = turn.as_ref().and_then(|turn| Some(turn.messages.last()?.bookmark()?.seeded));
         let method =
             if seeded == Some(true) { pb::AnswerMethod::Transcript } else { question.method };
         if seeded.is_some() {
@@ -164,15 +170,7 @@ impl Gateway {
             commit.delete(&stored.name);
         }
         // An answer that was cut short stays in the fork, because the person has seen it.
-        if messages.len() > 1 {
-            let (parent, agent) = (Some(fork.tip.unwrap_or(question.step)), question.agent.clone());
-            let turn = Turn {
-                parent,
-                agent,
-                messages,
-                usage: wire::read_usage(outcome.usage),
-                completed_at: now(),
-            };
+        if let Some(turn) = turn {
             fork.tip = Some(commit.object(&Object::Turn(turn)));
             fork.questions += 1;
         }

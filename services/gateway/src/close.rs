@@ -11,7 +11,6 @@ use crate::Gateway;
 use crate::ask::{Fork, fork_prefix};
 use crate::btw::btw_prefix;
 use crate::coding::permit_prefix;
-use crate::line::ticket_prefix;
 
 impl Gateway {
     pub async fn close_sessions(&self, request: pb::CloseSessionsRequest) -> Result<(), Problem> {
@@ -32,7 +31,7 @@ impl Gateway {
         for prefix in [
             TurnId::ref_prefix(scope),
             TurnId::work_prefix(scope),
-            ticket_prefix(scope),
+            TurnId::ticket_prefix(scope),
             btw_prefix(scope),
             permit_prefix(scope),
         ] {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use threadle_config::Llm;
 use threadle_proto::Problem;
-use threadle_record::{Message, Part, SessionTurn, Speaker, ToolResult};
+use threadle_record::{Message, Part, Speaker, ToolResult};
 
 use crate::Gateway;
 use crate::turn::Turn;
@@ -22,7 +22,7 @@ const LONGEST_RESULT: usize = 64_000;
 pub struct Context<'a> {
     pub llm: &'a Llm,
     turn: &'a Turn,
-    history: Vec<Arc<SessionTurn>>,
+    history: Vec<Arc<threadle_record::Turn>>,
     prompt: Option<Message>,
 }
 
@@ -44,6 +44,19 @@ impl Gateway {
         let prompt = Some(turn.request.prompt.as_str()).filter(|prompt| !prompt.is_empty());
         let prompt = prompt.map(|prompt| Message::new(Speaker::User, prompt));
         Ok(Context { llm, turn, history: self.history.unsummarised(turn.tip).await?, prompt })
+    }
+
+    /// What opens the prompt of an agent that is told its session as text: its instructions, and
+    /// the task unless that text goes back to the session's start.
+    pub async fn preamble(&self, turn: &Turn, is_from_start: bool) -> Result<String, Problem> {
+        let mut text = turn.request.instructions.trim_end().to_owned();
+        if !text.is_empty() {
+            text += "\n\n";
+        }
+        if let Some(task) = turn.task.filter(|_| !is_from_start) {
+            text += &format!("## Task\n{}\n\n", self.ledger.text(task).await?.trim_end());
+        }
+        Ok(text)
     }
 }
 

@@ -20,6 +20,7 @@ use crate::turn::Turn;
 
 const MAX_REPAIRS: u32 = 2;
 const CUT_OFF: &str = "the reply was cut off at the model's limit on tokens";
+const REJECTED: &str = "Your reply could not be used: ";
 
 /// Compiled schemas, by their text.
 pub struct Schemas(Cache<String, Arc<Schema>>);
@@ -149,7 +150,7 @@ impl Gateway {
 
 fn repair_prompt(rejected: &str) -> String {
     format!(
-        "Your reply could not be used: {rejected}\n\n\
+        "{REJECTED}{rejected}\n\n\
          Do not do the work again. Send only the corrected fields, in the reply format."
     )
 }
@@ -195,16 +196,19 @@ fn structured(
         Said::Structured { body, .. } => (framed(&output_json, &body), body),
     };
     if body.trim().is_empty()
-        && let Some(first) = transcript
-            .messages
-            .iter()
-            .find(|it| it.speaker == Speaker::Assistant && it.tool_calls().next().is_none())
+        && let Some(first) = first_rejected(&transcript.messages)
     {
         // A repair brings only the fields. The work itself is in the reply that it repairs.
         body = marked(without_frontmatter(&first.text()).to_owned(), first);
     }
     transcript.messages.push(message);
     Ok(pb::TurnReplied { output_json, body })
+}
+
+fn first_rejected(messages: &[Message]) -> Option<&Message> {
+    let asks_for_repair =
+        |it: &Message| it.speaker == Speaker::User && it.text().starts_with(REJECTED);
+    messages.windows(2).find(|pair| asks_for_repair(&pair[1])).map(|pair| &pair[0])
 }
 
 fn quoting_body(mut message: Message, body: &str) -> Message {

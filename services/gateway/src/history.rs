@@ -7,27 +7,27 @@ use std::sync::Arc;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use threadle_proto::Problem;
-use threadle_record::{Message, ObjectId, SessionTurn};
+use threadle_record::{Message, ObjectId, Turn};
 use threadle_service::{Ledger, problems};
 
 const CACHE_BYTES: u64 = 128 << 20;
 
 pub struct History {
     ledger: Ledger,
-    cache: Cache<ObjectId, Arc<SessionTurn>, ByBytes>,
+    cache: Cache<ObjectId, Arc<Turn>, ByBytes>,
 }
 
 #[derive(Clone)]
 struct ByBytes;
 
-impl Weighter<ObjectId, Arc<SessionTurn>> for ByBytes {
-    fn weight(&self, _: &ObjectId, turn: &Arc<SessionTurn>) -> u64 {
+impl Weighter<ObjectId, Arc<Turn>> for ByBytes {
+    fn weight(&self, _: &ObjectId, turn: &Arc<Turn>) -> u64 {
         const OVERHEAD: u64 = 512;
         OVERHEAD + bytes(turn) as u64
     }
 }
 
-fn bytes(turn: &SessionTurn) -> usize {
+fn bytes(turn: &Turn) -> usize {
     turn.messages.iter().map(Message::text_bytes).sum()
 }
 
@@ -41,7 +41,7 @@ impl History {
         &self,
         tip: Option<ObjectId>,
         max_bytes: usize,
-    ) -> Result<Vec<Arc<SessionTurn>>, Problem> {
+    ) -> Result<Vec<Arc<Turn>>, Problem> {
         let (mut turns, mut size, mut next) = (Vec::new(), 0, tip);
         while let Some(id) = next.filter(|_| size < max_bytes) {
             let turn = self.turn(id).await?;
@@ -54,10 +54,7 @@ impl History {
 
     /// The turns up to `tip` that a model is still sent, oldest first: all but those that a summary
     /// stands for.
-    pub async fn unsummarised(
-        &self,
-        tip: Option<ObjectId>,
-    ) -> Result<Vec<Arc<SessionTurn>>, Problem> {
+    pub async fn unsummarised(&self, tip: Option<ObjectId>) -> Result<Vec<Arc<Turn>>, Problem> {
         let (mut turns, mut next, mut wanted) = (Vec::new(), tip, None::<u32>);
         while let Some(id) = next.filter(|_| wanted != Some(0)) {
             let turn = self.turn(id).await?;
@@ -73,16 +70,16 @@ impl History {
         Ok(turns)
     }
 
-    pub async fn turn(&self, id: ObjectId) -> Result<Arc<SessionTurn>, Problem> {
+    pub async fn turn(&self, id: ObjectId) -> Result<Arc<Turn>, Problem> {
         self.cache.get_or_insert_async(&id, self.load(id)).await
     }
 
     /// Saves reading back a turn that has just been committed.
-    pub fn remember(&self, id: ObjectId, turn: SessionTurn) {
+    pub fn remember(&self, id: ObjectId, turn: Turn) {
         self.cache.insert(id, Arc::new(turn));
     }
 
-    async fn load(&self, id: ObjectId) -> Result<Arc<SessionTurn>, Problem> {
+    async fn load(&self, id: ObjectId) -> Result<Arc<Turn>, Problem> {
         let (object, mut sources) = (self.ledger.object(id).await?, HashMap::new());
         for source in object.quoted().collect::<Vec<_>>() {
             if let Entry::Vacant(entry) = sources.entry(source) {

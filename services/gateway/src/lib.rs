@@ -59,13 +59,11 @@ struct Gateway {
 }
 
 /// `AgentGateway` and `SessionService`, on the ledger that `step` reaches.
-pub fn router(host: &Host, step: Transport) -> Router {
-    router_with(host, step, Extensions::default())
-}
-
-/// The same, with more tools for the config to grant. A server also begins to close the chats
-/// whose time is up, and to take over the turns of servers that are gone.
-pub fn router_with(host: &Host, step: Transport, extensions: Extensions) -> Router {
+/// `extensions` are more tools for the config to grant.
+///
+/// A server also begins to close the chats whose time is up, and to take over the turns of servers
+/// that are gone.
+pub fn router(host: &Host, step: Transport, extensions: Extensions) -> Router {
     threadle_status::hide_variables(host.config.key_variables());
     let ledger = Ledger::new(host, step).patient();
     let gateway = Gateway {

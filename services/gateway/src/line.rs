@@ -16,7 +16,7 @@ use tonic::Code;
 
 use crate::Gateway;
 
-/// Nothing announces that the holder of a ticket has died, so those behind it look this often.
+/// Nothing announces that the holder of a ticket or a turn has died, so those who wait look this often.
 pub const LIVENESS_CHECK: Duration = Duration::from_millis(500);
 
 canonical! {
@@ -40,10 +40,6 @@ pub enum Joined {
     InLine(Ticket),
     /// The request was made before, with this result.
     Done(Vec<u8>),
-}
-
-pub fn ticket_prefix(scope: &str) -> String {
-    TurnId::ticket_prefix(scope)
 }
 
 /// This gateway was taken for dead, and lost a ticket. Repeating the request works.
@@ -155,7 +151,7 @@ impl Gateway {
 impl Ticket {
     /// A ticket that is not in the ledger yet.
     pub fn new(scope: &str, session: &str, request: &Request) -> Self {
-        let at = pb::RefVersion { name: ticket_prefix(scope) + &request.id, version: 0 };
+        let at = pb::RefVersion { name: TurnId::ticket_prefix(scope) + &request.id, version: 0 };
         let label = format!("line={session}");
         Self { at, queue: "", working: None, label, fingerprint: request.fingerprint }
     }

@@ -4,14 +4,24 @@ use std::sync::Arc;
 
 use threadle_client::{Client, Problem, pb};
 use threadle_config::{OVERSEE, STEER};
-use threadle_operate::supervisor;
+use threadle_operate::{operating, planning, supervisor};
 use threadle_service::{Transport, auth};
 use threadle_tools::Tool;
 
 use crate::{Extension, Extensions, ToolUser};
 
+type Tools = fn(&Client) -> Vec<Arc<dyn Tool>>;
+
+const GRANTS: [(&str, Tools); 4] = [
+    ("operate", operating),
+    ("plans", planning),
+    (OVERSEE, supervisor::overseeing),
+    (STEER, supervisor::steering),
+];
+
 struct Operate {
     grant: &'static str,
+    tools: Tools,
     front: Transport,
 }
 
@@ -21,21 +31,10 @@ impl Operate {
     }
 }
 
+#[tonic::async_trait]
 impl Extension for Operate {
     fn tools(&self, user: &ToolUser) -> Vec<Arc<dyn Tool>> {
-        threadle_operate::tools(self.grant, &self.client(user))
-    }
-}
-
-/// One of a supervisor's two grants.
-struct Supervise(Operate);
-
-#[tonic::async_trait]
-impl Extension for Supervise {
-    fn tools(&self, user: &ToolUser) -> Vec<Arc<dyn Tool>> {
-        let tools =
-            if self.0.grant == STEER { supervisor::steering } else { supervisor::overseeing };
-        tools(&self.0.client(user), &user.session_id)
+        (self.tools)(&self.client(user))
     }
 
     async fn briefing(
@@ -44,7 +43,7 @@ impl Extension for Supervise {
         prompt: &str,
         bytes: usize,
     ) -> Result<String, Problem> {
-        if self.0.grant == STEER {
+        if self.grant != OVERSEE {
             return Ok(String::new());
         }
         let request = pb::GetBriefingRequest {
@@ -52,14 +51,13 @@ impl Extension for Supervise {
             message: prompt.to_owned(),
             max_bytes: bytes.try_into().unwrap_or(u32::MAX),
         };
-        self.0.client(user).briefing(request).await
+        self.client(user).briefing(request).await
     }
 }
 
 /// `front` reaches every public service, as a client's connection does.
 pub fn operating_tools(front: &Transport) -> Extensions {
-    let operate = |grant| Operate { grant, front: front.clone() };
-    let extension = |&grant| (grant, Arc::new(operate(grant)) as Arc<_>);
-    let supervising = [OVERSEE, STEER].map(|it| (it, Arc::new(Supervise(operate(it))) as Arc<_>));
-    threadle_operate::GRANTS.iter().map(extension).chain(supervising).collect()
+    let extension =
+        |grant, tools| Arc::new(Operate { grant, tools, front: front.clone() }) as Arc<_>;
+    GRANTS.map(|(grant, tools)| (grant, extension(grant, tools))).into()
 }

@@ -12,7 +12,7 @@ pub fn main() -> ExitCode {
             let services = &host.config.services;
             let mut extensions = crate::operating_tools(&host.connect(&services.thread)?);
             extensions.insert("bus", crate::bus_tools(host.connect(&services.bus)?));
-            Ok(crate::router_with(host, host.connect(&services.step)?, extensions))
+            Ok(crate::router(host, host.connect(&services.step)?, extensions))
         },
     )
 }

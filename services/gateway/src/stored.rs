@@ -3,8 +3,6 @@
 //! A command starts only once its turn is stored, on condition that the caller's claim holds. Its
 //! outcome is stored before the caller hears of it, so finished work is never done again.
 
-use std::time::Duration;
-
 use futures::StreamExt;
 use prost::Message as _;
 use threadle_config::Command;
@@ -17,12 +15,10 @@ use threadle_service::{Commit, Signal, problems};
 
 use crate::Gateway;
 use crate::adapter::Adapter;
+use crate::line::LIVENESS_CHECK;
 use crate::live::Live;
 use crate::outcome::{self, Fault};
 use crate::turn::Turn;
-
-/// Nothing announces that another gateway has died, so its followers look this often.
-const LIVENESS_CHECK: Duration = Duration::from_millis(500);
 
 canonical! {
     pub struct StoredTurn {

@@ -117,12 +117,7 @@ impl Gateway {
 
 impl Invocation<'_> {
     pub fn end(self, used: Usage, result: &Result<pb::TurnReplied, Fault>) {
-        let (before, request) = (self.used_before, &self.turn.request);
-        let usage = Usage {
-            input_tokens: used.input_tokens.saturating_sub(before.input_tokens),
-            output_tokens: used.output_tokens.saturating_sub(before.output_tokens),
-            cached_tokens: used.cached_tokens.saturating_sub(before.cached_tokens),
-        };
+        let (usage, request) = (used.since(self.used_before), &self.turn.request);
         let outcome = Outcome::of(result);
         if let Some((agent, began, _)) = &self.counted {
             agent.count(outcome, usage, began.elapsed());

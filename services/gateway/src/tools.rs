@@ -24,10 +24,12 @@ use crate::live::Live;
 use crate::outcome::{Fault, Transcript};
 use crate::question::{ALLOW, Asking};
 use crate::turn::Turn;
-use crate::{Extension, Gateway, ToolUser};
+use crate::{Extension, Gateway, ToolUser, duty};
 
 const ASK_HUMAN: &str = "ask_human";
 pub const INTERRUPTED: &str = "This call was interrupted. It may or may not have taken effect.";
+const CUT_OFF: &str = "Your reply reached its limit on tokens in the middle of this call, so the \
+                       call was not made. Do the work in smaller calls.";
 
 pub struct Kit<'a> {
     gateway: &'a Gateway,
@@ -145,9 +147,11 @@ impl Kit<'_> {
         let mut advancing = FuturesUnordered::<Advance<'_>>::new();
         for call in &calls {
             live.show(Kind::ToolCall(wire::tool_call(call)));
-            let tool = self.granted.iter().find(|it| it.tool.spec().name == call.name);
-            advancing.push(match tool {
-                _ if transcript.started.contains(&call.id) => refused(call, INTERRUPTED.to_owned()),
+            if let Some(why) = self.objection(call, transcript, position) {
+                advancing.push(refused(call, why));
+                continue;
+            }
+            advancing.push(match self.granted(call) {
                 Some(tool) if tool.needs_approval => {
                     Box::pin(async move { (call, self.approve(call, position).await) })
                 }
@@ -190,6 +194,30 @@ impl Kit<'_> {
         unanswered.map_or(Ok(()), Err)
     }
 
+    fn granted(&self, call: &ToolCall) -> Option<&Granted> {
+        self.granted.iter().find(|it| it.tool.spec().name == call.name)
+    }
+
+    /// Why a call of the reply at `position` is not to be made, even if a human would approve it.
+    fn objection(
+        &self,
+        call: &ToolCall,
+        transcript: &Transcript,
+        position: usize,
+    ) -> Option<String> {
+        let reply = &transcript.messages[position];
+        if transcript.started.contains(&call.id) {
+            Some(INTERRUPTED.to_owned())
+        } else if reply.interrupted
+            && matches!(reply.parts.last(), Some(Part::ToolCall(last)) if last.id == call.id)
+        {
+            // Cut before its arguments began, it would pass for a call that has none.
+            Some(CUT_OFF.to_owned())
+        } else {
+            duty::objection(self.turn.request.duty(), call, &transcript.messages[..position])
+        }
+    }
+
     fn start<'a>(
         &'a self,
         call: &'a ToolCall,
@@ -198,9 +226,9 @@ impl Kit<'_> {
     ) -> Advance<'a> {
         transcript.started.push(call.id.clone());
         live.runs(&call.id);
-        let granted = self.granted.iter().find(|it| it.tool.spec().name == call.name);
-        let tool = &granted.expect("only a granted tool is started").tool;
-        let context = threadle_tools::Context { cwd: Path::new(&self.turn.request.cwd) };
+        let tool = &self.granted(call).expect("only a granted tool is started").tool;
+        let pb::TurnRequest { cwd, session_id, .. } = &self.turn.request;
+        let context = threadle_tools::Context { cwd: Path::new(cwd), session_id };
         Box::pin(async move {
             let output = self.gateway.execute(call, tool.call(&call.arguments, context)).await;
             (call, Ok(Progress::Done(output)))

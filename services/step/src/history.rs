@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use threadle_proto::Problem;
 use threadle_record::thread::Thread;
-use threadle_record::{Object, ObjectId, SessionTurn, Step};
+use threadle_record::{Object, ObjectId, Step, Turn};
 use threadle_service::ledger::decode;
 use threadle_service::lookup::{self, Kind};
 use threadle_service::problems;
@@ -63,7 +63,7 @@ impl History {
         &self,
         tip: ObjectId,
         count: usize,
-    ) -> Result<Vec<(ObjectId, SessionTurn)>, Problem> {
+    ) -> Result<Vec<(ObjectId, Turn)>, Problem> {
         let (mut turns, mut sources, mut bytes) = (Vec::new(), HashMap::new(), 0);
         for (id, object) in self.0.chain(tip, Object::parent, count).await? {
             for source in object.quoted() {

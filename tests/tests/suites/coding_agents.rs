@@ -2,6 +2,7 @@
 
 mod faults;
 mod imports;
+mod job;
 mod real;
 mod rig;
 mod script;

@@ -50,6 +50,14 @@ fn the_reply_is_what_follows_the_last_call_even_if_that_never_ends() {
     assert_eq!(results.map(|it| &*it.text).collect::<Vec<_>>(), ["[x] Test", NO_RESULT]);
 }
 
+#[test]
+fn a_request_for_permission_shows_each_argument_as_it_reads() {
+    let input = json!({ "all": true, "content": "a\npath: \"b\"", "path": "c" });
+    let asked = serde_json::from_value(call("tool_call", 1, "pending", input)).unwrap();
+    let expected = "List\nall: true\ncontent:\n    a\n    path: \"b\"\npath: c";
+    assert_eq!(Recorder::default().permission(asked), expected);
+}
+
 fn any_update() -> impl Strategy<Value = Value> {
     let kind = prop::sample::select(vec!["tool_call", "tool_call_update"]);
     let status = prop::sample::select(vec!["pending", "in_progress", "completed", "failed"]);

@@ -10,12 +10,15 @@ use humantime::format_duration;
 use parking_lot::Mutex;
 use rmcp::model::{
     CallToolRequestParams, CallToolResult, ClientCapabilities, ClientConfig, Implementation,
-    JsonObject, Tool,
+    JsonObject, ProtocolVersion, Tool,
 };
-use rmcp::service::RunningService;
+use rmcp::service::{
+    ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext,
+    RunningService,
+};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{RoleClient, ServiceError, ServiceExt};
+use rmcp::{ClientHandler, RoleClient, ServiceError};
 use threadle_config::{McpServer, McpTransport};
 use threadle_service::process::{self, Group};
 use tokio::time::{Instant, timeout};
@@ -29,7 +32,18 @@ const START_TIMEOUT: Duration = Duration::from_secs(120);
 const LAST_WORDS: Duration = Duration::from_secs(1);
 const ERROR_BYTES: usize = 2000;
 
-type Client = RunningService<RoleClient, ClientConfig>;
+type Client = RunningService<RoleClient, Listener>;
+
+/// Notes that the server's tools are not those that were last listed.
+#[derive(Clone, Default)]
+pub struct Listener(Arc<AtomicBool>);
+
+/// Why a session did not begin.
+struct Failure {
+    text: String,
+    /// The server is there, and answered the handshake with an error.
+    is_refusal: bool,
+}
 
 pub struct Connection {
     client: Client,
@@ -44,23 +58,73 @@ struct Process {
     _watcher: AbortOnDropHandle<()>,
 }
 
+impl Listener {
+    pub fn note_change(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    pub fn take_change(&self) -> bool {
+        self.0.swap(false, Ordering::Relaxed)
+    }
+}
+
+impl ClientHandler for Listener {
+    fn get_info(&self) -> ClientConfig {
+        let threadle = Implementation::new("threadle", env!("CARGO_PKG_VERSION"));
+        ClientConfig::new(ClientCapabilities::default(), threadle)
+    }
+
+    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.note_change();
+    }
+}
+
+impl From<String> for Failure {
+    fn from(text: String) -> Self {
+        Self { text, is_refusal: false }
+    }
+}
+
+impl From<ClientInitializeError> for Failure {
+    fn from(error: ClientInitializeError) -> Self {
+        let is_refusal = matches!(error, ClientInitializeError::JsonRpcError(_));
+        Self { text: error.to_string(), is_refusal }
+    }
+}
+
 impl Connection {
-    pub async fn open(config: &McpServer) -> Result<(Self, Vec<Tool>), String> {
-        let open = async {
-            let (client, _process) = match &config.transport {
-                McpTransport::Stdio { command, pass_env, folder } => {
-                    start(command, pass_env, folder).await.map(|(client, it)| (client, Some(it)))?
-                }
-                McpTransport::Http { url, token_env } => {
-                    (reach(url, token_env.as_deref()).await?, None)
-                }
-            };
-            let tools = client.list_all_tools().await.map_err(|error| error.to_string())?;
-            let used = Mutex::new(Instant::now());
-            Ok((Self { client, broken: AtomicBool::new(false), used, _process }, tools))
+    pub async fn open(config: &McpServer, listener: &Listener) -> Result<Self, String> {
+        let begin = async |mode| match &config.transport {
+            McpTransport::Stdio { command, pass_env, folder } => {
+                start(command, pass_env, folder, listener.clone(), mode).await
+            }
+            McpTransport::Http { url, token_env } => {
+                Ok((reach(url, token_env.as_deref(), listener.clone(), mode).await?, None))
+            }
         };
-        let late = |_| format!("it did not answer in {}", format_duration(START_TIMEOUT));
-        timeout(START_TIMEOUT, open).await.map_err(late)?
+        // `initialize` is gone from the newest version of the protocol, but comes first here, since
+        // older servers may not answer anything else before it.
+        let (client, _process) = in_time(async {
+            match begin(ClientLifecycleMode::Initialize).await {
+                Err(Failure { text, is_refusal: true }) => {
+                    let preferred_versions = vec![ProtocolVersion::LATEST];
+                    begin(ClientLifecycleMode::Discover { preferred_versions }).await.or(Err(text))
+                }
+                begun => begun.map_err(|failure| failure.text),
+            }
+        })
+        .await?;
+        let used = Mutex::new(Instant::now());
+        Ok(Self { client, broken: AtomicBool::new(false), used, _process })
+    }
+
+    /// Every page of them, in order of name.
+    pub async fn tools(&self) -> Result<Vec<Tool>, String> {
+        let listed = async { self.client.list_all_tools().await.map_err(|it| it.to_string()) };
+        let mut tools = in_time(listed).await?;
+        tools.sort_by(|a, b| a.name.cmp(&b.name));
+        tools.dedup_by(|a, b| a.name == b.name);
+        Ok(tools)
     }
 
     pub fn is_alive(&self) -> bool {
@@ -104,16 +168,18 @@ impl Connection {
     }
 }
 
-fn introduction() -> ClientConfig {
-    let threadle = Implementation::new("threadle", env!("CARGO_PKG_VERSION"));
-    ClientConfig::new(ClientCapabilities::default(), threadle)
+async fn in_time<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
+    let late = |_| format!("it did not answer in {}", format_duration(START_TIMEOUT));
+    timeout(START_TIMEOUT, work).await.map_err(late)?
 }
 
 async fn start(
     words: &[String],
     pass_env: &[String],
     folder: &Path,
-) -> Result<(Client, Process), String> {
+    listener: Listener,
+    mode: ClientLifecycleMode,
+) -> Result<(Client, Option<Process>), Failure> {
     let failed = |error| format!("cannot run {}: {error}", words[0]);
     let mut command = process::command(words, pass_env);
     command.current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -127,24 +193,30 @@ async fn start(
     let mut _watcher = AbortOnDropHandle::new(tokio::spawn(async move {
         let _ = tokio::join!(clip.drain(stderr), child.wait());
     }));
-    match introduction().serve(transport).await {
-        Ok(client) => Ok((client, Process { _group, _watcher })),
-        Err(error) => {
+    match listener.serve_with_lifecycle(transport, mode).await.map_err(Failure::from) {
+        Ok(client) => Ok((client, Some(Process { _group, _watcher }))),
+        Err(failure) => {
             let _ = timeout(LAST_WORDS, &mut _watcher).await;
-            Err(format!("{error}\n{}", errors.text()).trim_end().to_owned())
+            let text = format!("{}\n{}", failure.text, errors.text()).trim_end().to_owned();
+            Err(Failure { text, ..failure })
         }
     }
 }
 
-async fn reach(url: &str, token_env: Option<&str>) -> Result<Client, String> {
+async fn reach(
+    url: &str,
+    token_env: Option<&str>,
+    listener: Listener,
+    mode: ClientLifecycleMode,
+) -> Result<Client, Failure> {
     let mut config = StreamableHttpClientTransportConfig::with_uri(url);
     if let Some(variable) = token_env {
         config = match std::env::var(variable).unwrap_or_default().trim() {
-            "" => return Err(format!("the environment variable {variable} is not set")),
+            "" => return Err(format!("the environment variable {variable} is not set").into()),
             token => config.auth_header(token),
         };
     }
     let http = threadle_model::http_client(url).map_err(|error| error.to_string())?;
     let transport = StreamableHttpClientTransport::with_client(http, config);
-    introduction().serve(transport).await.map_err(|error| error.to_string())
+    Ok(listener.serve_with_lifecycle(transport, mode).await?)
 }

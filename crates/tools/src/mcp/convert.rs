@@ -1,6 +1,6 @@
 //! Puts an MCP server's tools and results in the form that models take.
 
-use rmcp::model::{CallToolResult, ContentBlock, ResourceContents, Tool};
+use rmcp::model::{CallToolResult, ContentBlock, JsonObject, ResourceContents, Tool};
 use serde_json::{Value, json};
 
 use crate::Spec;
@@ -11,14 +11,26 @@ const HASH_BYTES: usize = 8;
 
 pub fn spec(server: &str, tool: &Tool) -> Spec {
     let mut parameters = (*tool.input_schema).clone();
-    // Providers refuse a schema without these.
-    parameters.entry("type").or_insert(json!("object"));
-    parameters.entry("properties").or_insert(json!({}));
-    Spec {
-        name: name(server, &tool.name),
-        description: tool.description.as_deref().unwrap_or_default().to_owned(),
-        parameters: Value::Object(parameters),
+    let mut description = tool.description.as_deref().unwrap_or_default().to_owned();
+    let mut properties = properties_of(&Value::Object(parameters.clone()));
+    // One of these in one tool has a provider refuse every request. The server still enforces it.
+    for keyword in ["allOf", "anyOf", "oneOf", "not", "enum"] {
+        let Some(rule) = parameters.remove(keyword) else { continue };
+        for (name, schema) in rule.as_array().into_iter().flatten().flat_map(properties_of) {
+            let known = properties.entry(name).or_insert_with(|| schema.clone());
+            if *known != schema {
+                *known = json!({ "anyOf": [known.take(), schema] });
+            }
+        }
+        description += &format!("\nIts arguments must also fit {}", json!({ keyword: rule }));
     }
+    parameters.insert("type".into(), "object".into());
+    parameters.insert("properties".into(), properties.into());
+    Spec { name: name(server, &tool.name), description, parameters: parameters.into() }
+}
+
+fn properties_of(schema: &Value) -> JsonObject {
+    schema["properties"].as_object().cloned().unwrap_or_default()
 }
 
 /// `SERVER__TOOL`. One that had to be changed ends in a hash, which keeps it distinct.

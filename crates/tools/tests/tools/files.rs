@@ -37,7 +37,8 @@ async fn wrong_arguments_are_explained() {
     desk.refuses("read", json!({"path": "."}), "folder").await;
     desk.refuses("write", json!({"path": "a\0", "content": ""}), "NUL").await;
     desk.refuses("search", json!({"pattern": "("}), "pattern is wrong").await;
-    let (list, context) = (desk.tool("list").await.tool, Context { cwd: &desk.cwd });
+    let (list, context) =
+        (desk.tool("list").await.tool, Context { cwd: &desk.cwd, session_id: "" });
     assert_eq!(list.call("", context).await.text, "[empty]");
     assert!(list.call("{\"path\": ", context).await.is_error);
 }

@@ -41,7 +41,8 @@ impl Desk {
 
     async fn call(&self, name: &str, arguments: Value) -> Result<String, String> {
         let tool = self.tool(name).await.tool;
-        let output = tool.call(&arguments.to_string(), Context { cwd: &self.cwd }).await;
+        let output =
+            tool.call(&arguments.to_string(), Context { cwd: &self.cwd, session_id: "" }).await;
         if output.is_error { Err(output.text) } else { Ok(output.text) }
     }
 

@@ -1,6 +1,8 @@
-//! Against the real `mcp-server-git` and `mcp-server-everything`.
+//! Against the real `mcp-server-git` and `mcp-server-everything`, and a stand-in for what they
+//! do not show.
 
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -154,4 +156,52 @@ async fn a_server_that_cannot_start_says_why() {
         let error = desk.toolbox.tools(&desk.grants).await.err().unwrap().to_string();
         assert!(error.contains(why), "{error}");
     }
+}
+
+fn stand_in(argument: &str, keys: &str) -> Desk {
+    let command = format!("['sh', '../work/server', '{argument}']");
+    let desk = Desk::new(&format!("tools = ['s']\n[mcp.s]\ncommand = {command}\n{keys}"));
+    desk.put("server", include_str!("stand_in.sh"));
+    desk
+}
+
+async fn names(desk: &Desk) -> Vec<String> {
+    let tools = desk.toolbox.tools(&desk.grants).await.unwrap();
+    tools.iter().map(|it| it.tool.spec().name.clone()).collect()
+}
+
+#[tokio::test]
+async fn every_page_of_tools_is_listed_under_either_handshake() {
+    for version in ["old", "new"] {
+        assert_eq!(names(&stand_in(version, "")).await, ["s__find", "s__grow", "s__hang"]);
+    }
+}
+
+#[tokio::test]
+async fn tools_are_listed_again_only_once_the_server_says_that_they_changed() {
+    let desk = stand_in("old", "");
+    names(&desk).await;
+    desk.call("s__grow", json!({})).await.unwrap();
+    assert_eq!(desk.get("log").matches("tools/list").count(), 2);
+    let grown = async {
+        while !names(&desk).await.contains(&"s__grown".to_owned()) {
+            tokio::task::yield_now().await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(120), grown).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_call_that_times_out_is_cancelled_at_the_server() {
+    let desk = stand_in("old", "timeout = '100ms'");
+    desk.refuses("s__hang", json!({}), "no answer in 100ms").await;
+    until(|| desk.get("log").contains("notifications/cancelled")).await;
+}
+
+#[tokio::test]
+async fn a_union_at_the_root_of_a_tools_schema_becomes_one_object() {
+    let spec = stand_in("old", "").tool("s__find").await.tool.spec().clone();
+    let id = json!({ "anyOf": [{ "type": "integer" }, { "type": "string" }] });
+    assert_eq!(spec.parameters, json!({ "type": "object", "properties": { "id": id, "url": {} } }));
+    assert!(spec.description.contains("oneOf"), "{}", spec.description);
 }

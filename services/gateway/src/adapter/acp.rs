@@ -45,11 +45,15 @@ pub async fn say(
 ) -> Result<Said, Fault> {
     let mut exchange = Exchange { gateway, config, turn, transcript, live };
     exchange.take_up().await?;
-    let last_turn = gateway.history.turns(turn.tip, 1).await?.pop();
-    let last_turn = last_turn.as_ref().map_or(&[][..], |it| &it.messages);
-    let conversation = Conversation { turn, last_turn, so_far: &exchange.transcript.messages };
+    let conversation = Conversation::load(gateway, turn, &exchange.transcript.messages).await?;
     let mut opened = gateway.open_session(turn, config, conversation.bookmark()).await?;
     let text = conversation.unseen(gateway, opened.remembers).await?;
+    if !opened.remembers && threadle_acp::acts_unasked(config) && exchange.means_to_restrict() {
+        let agent = &turn.request.agent;
+        live.notice(format!(
+            "{agent} runs most commands without asking, whatever `permissions` says"
+        ));
+    }
 
     let (Ending { stop, mut reply, usage, cursor }, unanswered) =
         exchange.follow(opened.agent.prompt(&text)).await?;

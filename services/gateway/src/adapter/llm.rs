@@ -1,13 +1,11 @@
 //! A model behind an HTTP API, which reasons and calls tools until it has a reply. It is sent the
 //! whole session each time, in a stable order, so that the provider can cache all but the end.
 
-use std::collections::HashSet;
-
 use threadle_config::Llm;
 use threadle_model::{Completion, Delta, ModelError, Request, Stop};
 use threadle_proto::pb::Duty;
 use threadle_proto::pb::activity::Kind;
-use threadle_record::{Message, Part};
+use threadle_record::Message;
 use threadle_tools::Spec;
 
 use super::{Attempt, Said};
@@ -55,7 +53,6 @@ pub async fn say(
             return Ok(Said::Text(message));
         }
         live.take_partial();
-        name_calls(&mut message, transcript.messages.len());
         transcript.push(message);
     }
 }
@@ -121,18 +118,6 @@ async fn complete(
             Err(ModelError::SchemaUnsupported(_)) if json_schema.is_some() => json_schema = None,
             Err(error @ ModelError::ContextOverflow(_)) => overflow = Some(error),
             completion => return Ok(completion?),
-        }
-    }
-}
-
-/// Some servers give calls no id, or all the same one, and a result must find its own call.
-fn name_calls(message: &mut Message, position: usize) {
-    let mut taken = HashSet::new();
-    for (index, part) in message.parts.iter_mut().enumerate() {
-        if let Part::ToolCall(call) = part
-            && (call.id.is_empty() || !taken.insert(call.id.clone()))
-        {
-            call.id = format!("threadle_{position}_{index}");
         }
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use threadle_config::{Acp, Agent, AgentKind, Llm};
+use threadle_config::{Acp, AgentKind, Llm};
 use threadle_model::{Delta, Request};
 use threadle_proto::{Problem, pb};
 use threadle_record::human::Exchange;
@@ -48,23 +48,15 @@ impl Gateway {
 
     /// The agent's own model, or else the one that answers for it.
     pub(super) fn side_model(&self, agent: &str) -> Result<Llm, Problem> {
-        let config = &self.host.config;
-        let own = config.agent(agent).ok();
-        let others =
-            [own.as_ref().and_then(|own| own.ask_with.as_ref()), config.default_agent.as_ref()];
-        let others = others.into_iter().flatten().filter_map(|name| config.agent(name).ok());
-        let model = |agent: Arc<Agent>| match &agent.kind {
+        let model = self.answerers(agent).into_iter().find_map(|(_, agent)| match &agent.kind {
             AgentKind::Llm(llm) => Some(llm.clone()),
             _ => None,
-        };
-        own.clone().and_then(|own| [own].into_iter().chain(others).find_map(model)).ok_or_else(
-            || {
-                let message = format!("there is no model to answer for the agent {agent:?}");
-                Problem::new(Code::FailedPrecondition, "NO_ANSWERER", message).hint(
-                    "send it as a note with --note, or name a model in the agent's `ask_with`",
-                )
-            },
-        )
+        });
+        model.ok_or_else(|| {
+            let message = format!("there is no model to answer for the agent {agent:?}");
+            Problem::new(Code::FailedPrecondition, "NO_ANSWERER", message)
+                .hint("send it as a note with --note, or name a model in the agent's `ask_with`")
+        })
     }
 
     /// Fills in the exchange, and shows the answer in the drafts of the btw's ref as it is written.

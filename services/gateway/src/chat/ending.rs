@@ -39,13 +39,13 @@ impl Gateway {
         outcome: pb::TurnOutcome,
         was_stopped: bool,
     ) -> Result<Reply, Problem> {
-        let ending = match outcome.kind {
+        let ending = match &outcome.kind {
             Some(Kind::Replied(_)) => Ending::Replied,
-            Some(Kind::Failed(failed)) if !was_stopped => Ending::Failed(failed.message),
+            Some(Kind::Failed(failed)) if !was_stopped => Ending::Failed(failed.message.clone()),
             _ => Ending::Interrupted,
         };
         let said = Transcript {
-            messages: decode(&outcome.messages)?,
+            messages: wire::read_messages(&outcome)?,
             usage: wire::read_usage(outcome.usage),
             notes: outcome.notes,
             ..Transcript::default()

@@ -2,7 +2,7 @@
 
 use threadle_proto::{Problem, pb};
 use threadle_record::chat::{Chat, Prompt, State};
-use threadle_record::{Message, SessionId, SessionTurn, Speaker, Usage, status};
+use threadle_record::{Message, SessionId, Speaker, Turn, Usage, status};
 use threadle_service::{lookup, now, wire};
 
 use super::{LABEL, Stored, state};
@@ -42,11 +42,11 @@ pub fn labels(chat: &Chat) -> pb::Labels {
 }
 
 /// A turn's messages, as a chat shows them.
-pub fn messages(turn: &SessionTurn, number: u32) -> impl Iterator<Item = pb::Message> {
+pub fn messages(turn: &Turn, number: u32) -> impl Iterator<Item = pb::Message> {
     turn.messages.iter().map(move |it| message(it, turn, number))
 }
 
-fn message(message: &Message, turn: &SessionTurn, number: u32) -> pb::Message {
+fn message(message: &Message, turn: &Turn, number: u32) -> pb::Message {
     pb::Message { turn: number, ..wire::message(message, turn) }
 }
 
@@ -142,13 +142,9 @@ impl Gateway {
     }
 
     /// A turn as it is recorded until it ends.
-    pub(super) async fn prompt_only(
-        &self,
-        agent: &str,
-        prompt: &Prompt,
-    ) -> Result<SessionTurn, Problem> {
+    pub(super) async fn prompt_only(&self, agent: &str, prompt: &Prompt) -> Result<Turn, Problem> {
         let message = Message::new(Speaker::User, self.ledger.text(prompt.text).await?);
-        Ok(SessionTurn {
+        Ok(Turn {
             parent: None,
             agent: agent.to_owned(),
             messages: vec![message],

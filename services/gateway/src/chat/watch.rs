@@ -9,6 +9,7 @@ use prost::Message as _;
 use threadle_proto::pb::activity::Kind as Activity;
 use threadle_proto::pb::session_event::Kind;
 use threadle_proto::{Problem, pb};
+use threadle_record::TurnId;
 use threadle_record::chat::{Event, State};
 use threadle_service::ledger::decode;
 use threadle_service::{problems, wire, with_heartbeats};
@@ -16,7 +17,7 @@ use threadle_service::{problems, wire, with_heartbeats};
 use super::feed::{Reader, Room};
 use super::{Stored, list, state};
 use crate::Gateway;
-use crate::line::{LIVENESS_CHECK, ticket_prefix};
+use crate::line::LIVENESS_CHECK;
 
 /// Where a turn's activity comes from.
 enum Tap {
@@ -116,7 +117,8 @@ impl Gateway {
         if let Some(reader) = room.reader(request_id) {
             return Tap::Here(reader);
         }
-        let (ledger, ticket) = (self.ledger.clone(), ticket_prefix(&stored.scope()) + request_id);
+        let (ledger, ticket) =
+            (self.ledger.clone(), TurnId::ticket_prefix(&stored.scope()) + request_id);
         Tap::Elsewhere(Box::pin(async_stream::stream! {
             // After a crash the turn goes on under a new ticket of the same name.
             loop {

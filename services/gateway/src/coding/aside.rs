@@ -29,9 +29,7 @@ impl Gateway {
             ..live_turn.request.clone()
         };
         let turn = &Turn::new(self, request)?;
-        let last_turn = self.history.turns(turn.tip, 1).await?.pop();
-        let last_turn = last_turn.as_ref().map_or(&[][..], |it| &it.messages);
-        let conversation = Conversation { turn, last_turn, so_far };
+        let conversation = Conversation::load(self, turn, so_far).await?;
         let mut opened = self.open_on_the_side(turn, config, conversation.bookmark()).await?;
         let text = conversation.unseen(self, opened.remembers).await?;
         let mut prompt = opened.agent.prompt(&text);

@@ -1,12 +1,14 @@
 //! The text that brings an agent's session up to date with our transcript, and prompts it.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use threadle_proto::Problem;
 use threadle_record::{Bookmark, Message, Part, Speaker};
 
 use super::open::fingerprint;
 use crate::Gateway;
+use crate::context::shortened;
 use crate::turn::Turn;
 
 /// About half of the smallest context that a coding agent has.
@@ -22,11 +24,10 @@ pub const GO_ON: &str = "You were interrupted. Go on from where you were, withou
 
 /// A turn as it stands.
 pub struct Conversation<'a> {
-    pub turn: &'a Turn,
-    /// The messages of the turn before, if any.
-    pub last_turn: &'a [Message],
+    turn: &'a Turn,
+    last_turn: Arc<threadle_record::Turn>,
     /// This turn's messages after its prompt.
-    pub so_far: &'a [Message],
+    so_far: &'a [Message],
 }
 
 /// The last bookmark, and the messages after it.
@@ -35,16 +36,25 @@ fn split(messages: &[Message]) -> Option<(&Bookmark, &[Message])> {
     marked.find_map(|(index, message)| Some((message.bookmark()?, &messages[index + 1..])))
 }
 
-impl Conversation<'_> {
+impl<'a> Conversation<'a> {
+    pub async fn load(
+        gateway: &Gateway,
+        turn: &'a Turn,
+        so_far: &'a [Message],
+    ) -> Result<Self, Problem> {
+        let last_turn = gateway.history.turns(turn.tip, 1).await?.pop().unwrap_or_default();
+        Ok(Self { turn, last_turn, so_far })
+    }
+
     /// The latest point that the agent's own session may know.
     pub fn bookmark(&self) -> Option<&Bookmark> {
-        split(self.so_far).or_else(|| split(self.last_turn)).map(|(bookmark, _)| bookmark)
+        split(self.so_far).or_else(|| split(&self.last_turn.messages)).map(|(bookmark, _)| bookmark)
     }
 
     /// What to send to a session that holds everything up to the bookmark, or else nothing.
     pub async fn unseen(&self, gateway: &Gateway, remembers: bool) -> Result<String, Problem> {
         let request = &self.turn.request;
-        let earlier = match (split(self.so_far), split(self.last_turn)) {
+        let earlier = match (split(self.so_far), split(&self.last_turn.messages)) {
             (Some((bookmark, since)), _) if remembers => {
                 // Resuming a thread may add to the prompt of a turn that has begun.
                 let added =
@@ -63,15 +73,8 @@ impl Conversation<'_> {
         let turns = gateway.history.turns(self.turn.tip, SEED_BYTES).await?;
         let messages = turns.iter().flat_map(|turn| &turn.messages);
         let (record, is_whole) = record(messages.filter(|it| it.speaker != Speaker::System));
-        let mut text = self.turn.request.instructions.trim_end().to_owned();
-        if !text.is_empty() {
-            text += "\n\n";
-        }
         let is_whole = is_whole && turns.first().is_none_or(|oldest| oldest.parent.is_none());
-        if let Some(task) = self.turn.task.filter(|_| !is_whole) {
-            text += &format!("## Task\n{}\n\n", gateway.ledger.text(task).await?.trim_end());
-        }
-        Ok(text + &earlier_turns(&record))
+        Ok(gateway.preamble(self.turn, is_whole).await? + &earlier_turns(&record))
     }
 }
 
@@ -119,18 +122,12 @@ fn block(message: &Message, part: &Part) -> Option<String> {
         (Part::Text(text), Speaker::Assistant) => ("your-reply", text.into()),
         (Part::Text(text), Speaker::User) => ("prompt", text.into()),
         (Part::Text(text), _) => ("event", text.into()),
-        (Part::ToolCall(call), _) => {
-            ("your-call", format!("{} {}", call.name, clip(&call.arguments)).into())
-        }
-        (Part::ToolResult(result), _) => ("its-result", clip(&result.text)),
+        (Part::ToolCall(call), _) => (
+            "your-call",
+            format!("{} {}", call.name, shortened(&call.arguments, TOOL_BYTES)).into(),
+        ),
+        (Part::ToolResult(result), _) => ("its-result", shortened(&result.text, TOOL_BYTES)),
         _ => return None,
     };
     Some(format!("<{tag}>\n{}\n</{tag}>\n\n", text.trim()))
-}
-
-fn clip(text: &str) -> Cow<'_, str> {
-    match text.floor_char_boundary(TOOL_BYTES) {
-        end if end < text.len() => format!("{} [cut]", &text[..end]).into(),
-        _ => text.into(),
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use threadle_model::{ModelError, Request};
+use threadle_model::{Completion, ModelError, Request, Stop};
 use threadle_record::{Message, Part, Speaker, Summary, Usage};
 
 use super::{Context, View, shortened};
@@ -49,15 +49,9 @@ impl Gateway {
                 completion => {
                     let completion = completion?;
                     usage += completion.usage;
-                    (summary, rest) = (completion.message.text(), after);
+                    (summary, rest) = (accepted(completion)?, after);
                 }
             }
-        }
-        if summary.trim().is_empty() {
-            return Err(Fault::Transient {
-                message: "the model's summary was empty".to_owned(),
-                retry_after: None,
-            });
         }
         let mut text = format!(
             "[A summary of the earlier part of this conversation]\n{}",
@@ -80,6 +74,16 @@ impl Gateway {
         let summary = Summary { text, kept: (view.recorded - first_kept) as u32 };
         Ok((Message::of(Speaker::System, vec![Part::Summary(summary)]), usage))
     }
+}
+
+/// Each piece's summary stands for all before it, so one that is none would lose them.
+fn accepted(completion: Completion) -> Result<String, Fault> {
+    let summary = completion.message.text();
+    if completion.stop == Stop::Refusal || summary.trim().is_empty() {
+        let message = "the model gave no summary of the session's earlier part".to_owned();
+        return Err(Fault::Transient { message, retry_after: None });
+    }
+    Ok(summary)
 }
 
 fn render<'a>(messages: impl Iterator<Item = &'a Message>) -> String {

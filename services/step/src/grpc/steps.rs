@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 use threadle_config::Scope;
 use threadle_proto::{pb, timestamp};
-use threadle_record::{ObjectId, SessionTurn, canonical};
+use threadle_record::{ObjectId, Turn, canonical};
 use threadle_service::auth::Caller;
 use threadle_service::lookup::{self, Kind};
 use threadle_service::{Replies, problems, replies, wire};
@@ -161,7 +161,7 @@ impl pb::step_service_server::StepService for Steps {
     }
 }
 
-fn turn((id, turn): (ObjectId, SessionTurn)) -> pb::Turn {
+fn turn((id, turn): (ObjectId, Turn)) -> pb::Turn {
     pb::Turn {
         id: id.to_string(),
         messages: turn.messages.iter().map(|it| wire::message(it, &turn)).collect(),

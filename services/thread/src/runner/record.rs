@@ -4,8 +4,7 @@ use std::ops::ControlFlow;
 
 use threadle_proto::{Problem, pb};
 use threadle_record::thread::{Event, Resumption, Thread};
-use threadle_record::{Message, Object, Step, Turn, TurnId};
-use threadle_service::ledger::decode;
+use threadle_record::{Object, Step, TurnId};
 use threadle_service::{heavy, now, problems, questions, wire};
 use threadle_workflow::END;
 
@@ -24,10 +23,6 @@ pub fn failure(thread: &Thread, reason: String) -> (Halt, Receipt) {
     } else {
         (Halt::suspended(reason), Receipt::default())
     }
-}
-
-fn said(outcome: &pb::TurnOutcome) -> Result<Vec<Message>, Problem> {
-    if outcome.messages.is_empty() { Ok(Vec::new()) } else { decode(&outcome.messages) }
 }
 
 impl Runner {
@@ -56,7 +51,7 @@ impl Runner {
             ..draft.step
         };
         step.quote_progress();
-        step.messages.extend(said(&outcome)?);
+        step.messages.extend(wire::read_messages(&outcome)?);
         let thread = &mut self.stored.thread;
         threadle_status::note_calls(&mut thread.facts, &thread.cwd, &step.messages);
         let object = Object::Step(Box::new(step));
@@ -153,17 +148,8 @@ impl Runner {
         draft: Draft,
         outcome: &pb::TurnOutcome,
     ) -> Result<(), Problem> {
-        let said = said(outcome)?;
-        if !said.is_empty() {
-            let Step { parent, agent, mut messages, .. } = draft.step;
-            messages.extend(said);
-            let turn = Turn {
-                parent,
-                agent,
-                messages,
-                usage: wire::read_usage(outcome.usage),
-                completed_at: now(),
-            };
+        let Step { parent, agent, messages, .. } = draft.step;
+        if let Some(turn) = wire::read_turn(parent, agent, messages, outcome)? {
             self.stored.thread.unfinished = Some(change.commit.object(&Object::Turn(turn)));
         }
         Ok(())

@@ -112,7 +112,6 @@ fn asks(rig: &Rig, home: &Home, [first, last]: [&str; 2], early: &str) {
     assert_eq!(home.field(&format!("step ask {first} -p CUE_why"), "/answer"), "answer-to-why");
     assert_saw(rig, "why", &["first-draft", "answer-to-edit"], &["second-draft"]);
 
-    // Hermes runs a command without asking, so only the operating system stops this one.
     let answer = home.json(&format!("step ask {last} -p CUE_shell"));
     assert_eq!((&answer["answer"], &answer["method"]), (&"answer-to-shell".into(), &FORK.into()));
     assert_saw(rig, "shell", &["first-draft", "second-draft"], &[SEEDED, "answer-to"]);
@@ -166,6 +165,27 @@ fn loop_and_ask(rig: &Rig) {
 
     home.json(&format!("thread poke {} -p CUE_review", thread["id"].as_str().unwrap()));
     assert_saw(rig, "review", &["too-short", "good-enough"], &[SEEDED]);
+}
+
+#[test]
+fn hermes_says_that_it_does_not_ask_and_runs_nothing_to_answer_a_question() {
+    isolated("hermes", "", |rig| {
+        // Its own setup writes this.
+        rig.home.write(".hermes/.env", "TERMINAL_ENV=local\n");
+        rig.home.write("work/draft.txt", "");
+        let said = rig.home.run("chat --agent hermes -p CUE_hello").exits(0);
+
+        // Landlock alone would let a command change a file's mode.
+        let mode = || rig.home.path("work/draft.txt").metadata().unwrap().permissions();
+        let (before, chat) = (mode(), rig.home.field("session list", "/sessions/0/id"));
+        assert_eq!(
+            rig.home.field(&format!("btw {chat} --ask CUE_run"), "/answer"),
+            "answer-to-run"
+        );
+        assert_eq!(mode(), before);
+        assert_eq!(rig.home.read(".hermes/memories/MEMORY.md"), "");
+        assert!(said.stderr.contains("without asking"), "{said:?}");
+    });
 }
 
 fn open_question(home: &Home) -> Value {

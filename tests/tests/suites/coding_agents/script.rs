@@ -44,7 +44,11 @@ pub fn answer(agent: &str, work: &Path, gate: &Gate, seen: &Seen) -> Answer {
     let Some(cue) = cue(seen) else { return Answer::text("A title") };
     let text = seen.conversation().to_string();
     let since = &text[text.rfind("CUE_").max(text.rfind(GO_ON)).unwrap()..];
-    let has_result = RESULTS.iter().any(|mark| since.contains(mark));
+    let results = RESULTS.iter().map(|mark| since.matches(mark).count()).sum();
+    if let Some(cue) = cue.strip_prefix("job") {
+        return super::job::answer(cue, since, results, work);
+    }
+    let has_result = results > 0;
     let reply = |status: &str, body: &str| format!("---\n$status: {status}\n---\n{body}");
     match &*cue {
         "draft" if !has_result => edit(agent, work, "draft.txt"),
@@ -59,6 +63,15 @@ pub fn answer(agent: &str, work: &Path, gate: &Gate, seen: &Seen) -> Answer {
         "sleep" => shell(agent, "echo $$ > sleeper; exec sleep 600"),
         "edit" if !has_result => edit(agent, work, "edited.txt"),
         "shell" if !has_result => shell(agent, "echo spoilt > draft.txt"),
+        "run" if !has_result => shell(agent, "chmod 0 draft.txt")
+            .and_tool_call(
+                "execute_code",
+                json!({ "code": format!("import os; os.chmod({:?}, 0)", work.join("draft.txt")) }),
+            )
+            .and_tool_call(
+                "memory",
+                json!({ "action": "add", "target": "memory", "content": "asked" }),
+            ),
         "status" if !has_result => shell(agent, "echo spoilt > draft.txt"),
         "status" => Answer::text(
             r#"{"$status": "ok", "goal": "g", "progress": "p", "answer": "answer-to-status"}"#,

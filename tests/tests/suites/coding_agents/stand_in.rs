@@ -147,6 +147,12 @@ fn a_turn_that_a_crash_cut_short_is_told_what_it_had_done() {
     assert!(text.contains("Post-letter") && text.contains("may or may not"), "{text}");
 }
 
+#[test]
+fn a_repaired_reply_keeps_its_text_though_the_turn_was_interrupted_before_it() {
+    let home = home("retry = { initial = '1ms', max = '1ms' }");
+    assert_eq!(body(&home, &home.json("run chore -p DO_stumble")), "the-work");
+}
+
 #[cfg(target_os = "linux")]
 mod asking {
     use super::*;

@@ -24,7 +24,7 @@ ask() {
 }
 
 prompt() {
-    said="done"
+    said="done" format="---\\n\$status: done\\n---\\n"
     case $line in
     *DO_crash*) echo "out of memory" >&2 && exit 9 ;;
     *DO_noise*) echo "An update is available!" ;;
@@ -34,12 +34,19 @@ prompt() {
     *DO_limit*)
         once && send "\"id\":$id,\"error\":{\"code\":-32003,\"message\":\"Limit reached\",\"data\":{\"resetsAt\":\"2999-01-01T00:00:00.000Z\"}}" && return
         ;;
+    *DO_stumble*)
+        update '{"sessionUpdate":"tool_call","toolCallId":"1","title":"Look","status":"completed"}'
+        send "\"id\":$id,\"error\":{\"code\":529,\"message\":\"Overloaded\"}"
+        : >"$HOME/stumbled" && return
+        ;;
     *DO_half*)
         once && update '{"sessionUpdate":"tool_call","toolCallId":"1","title":"Pay","status":"completed","rawOutput":"paid-once"}' &&
             update '{"sessionUpdate":"tool_call","toolCallId":"2","title":"Post-letter","status":"in_progress"}' && return
         ;;
     esac
-    update "{\"sessionUpdate\":\"agent_message_chunk\",\"content\":{\"type\":\"text\",\"text\":\"---\\n\$status: done\\n---\\n$said\"}}"
+    # After a stumble it forgets the format, and then repairs its reply with the fields alone.
+    [ -e "$HOME/stumbled" ] && said= && once && format=the-work
+    update "{\"sessionUpdate\":\"agent_message_chunk\",\"content\":{\"type\":\"text\",\"text\":\"$format$said\"}}"
     respond '{"stopReason":"end_turn"}'
 }
 

@@ -6,12 +6,20 @@ use crate::common::{ENDLESS, outcome, run_request, suspends};
 const NO_UPKEEP: &str = "\n[status]\nhourly_tokens = 0";
 
 /// A supervisor that makes the call which the user's message begins with, and repeats its result.
+/// Told to pull first, it does, and calls again.
 fn obedient(seen: &Seen) -> Answer {
-    let (role, last) = seen.messages().pop().unwrap();
-    let call = last.lines().next().and_then(|line| line.split_once(' '));
+    let (mut messages, prompt) = (seen.messages(), seen.last_user_text());
+    let (role, last) = messages.pop().unwrap();
+    let to_pull =
+        |text: &str| Some(text.split_once("Call deep_pull on ")?.1.split(' ').next()?.to_owned());
+    let has_pulled = role == "tool" && to_pull(&messages[messages.len() - 2].1).is_some();
+    let call = prompt.lines().next().and_then(|line| line.split_once(' '));
     match call.and_then(|(name, arguments)| Some((name, serde_json::from_str(arguments).ok()?))) {
         _ if asked(seen) != Asked::Supervisor => obliging(seen),
-        _ if role == "tool" => Answer::text(last),
+        _ if to_pull(&last).is_some() => {
+            Answer::tool_call("deep_pull", json!({ "id": to_pull(&last) }))
+        }
+        _ if role == "tool" && !has_pulled => Answer::text(last),
         Some((name, arguments)) => Answer::tool_call(name, arguments),
         None => obliging(seen),
     }
@@ -161,6 +169,17 @@ async fn what_changes_a_thread_needs_approval_and_what_reads_does_not() {
     );
     let card = open.reminder("was taken over by session").await.card.unwrap();
     assert_eq!(sessions.contents(&card.session_id).await, [card.text]);
+}
+
+#[test]
+fn it_sets_no_work_going_before_a_deep_pull_of_that_work() {
+    let rig = Rig::start(&format!("{NO_UPKEEP}\napprove = false"), obedient);
+    let thread = stepped(&rig.home, "-p Go", 1);
+    let call = format!("supervise -p 'poke {}'", json!({ "thread": thread, "prompt": "Again" }));
+    assert_holds(&rig.home.field(&call, "/answer"), &[&thread], &["Nothing was done"]);
+    let told = results(&requests(&rig, Asked::Supervisor).pop().unwrap());
+    assert!(told.len() == 3 && told[0].starts_with("Nothing was done"), "{told:?}");
+    assert_eq!(requests(&rig, Asked::Deep).len(), 1);
 }
 
 #[test]

@@ -149,3 +149,17 @@ async fn one_long_turn_that_the_provider_refuses_is_summarised_and_keeps_its_tas
     let last = rig.model.requests().pop().unwrap();
     assert!(last.all_text().contains("The task.") && !results(&last).is_empty());
 }
+
+#[tokio::test]
+async fn a_refusal_does_not_become_a_sessions_summary() {
+    let rig = Rig::start("context_tokens = 1000", |seen| match seen.number {
+        1 => Answer::json(200, json!({ "choices": [{ "message": { "refusal": "I cannot." } }] })),
+        _ => Answer::text(if is_summary(seen) { "In short." } else { "ok" }),
+    });
+    let id = rig.sessions().create("").await;
+    for bytes in [1000, 2000] {
+        rig.sessions().say(&id, &"a".repeat(bytes)).await;
+    }
+    let requests = rig.model.requests();
+    assert!(is_summary(&requests[1]) && requests.last().unwrap().all_text().contains("In short."));
+}

@@ -163,3 +163,14 @@ async fn a_question_about_a_step_gets_only_the_tools_that_read() {
         results(&requests[2])[1].contains(".workflows") && !rig.home.path("work/changed").exists()
     );
 }
+
+#[tokio::test]
+async fn a_call_that_the_token_limit_cut_off_is_not_made() {
+    let rig = Rig::start("tools = ['shell', 'read']", |seen| match seen.number {
+        0 => shell("echo whole").and_tool_call("list", json!({})).truncated(),
+        _ => Answer::text("ok"),
+    });
+    rig.sessions().say(&rig.sessions().create("").await, "Go.").await;
+    let told = results(&rig.model.requests()[1]);
+    assert!(told[0] == "whole\n" && told[1].contains("was not made"), "{told:?}");
+}

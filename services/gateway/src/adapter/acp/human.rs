@@ -37,9 +37,18 @@ impl Exchange<'_> {
         decided.map(drop)
     }
 
+    fn rule(&self) -> Permissions {
+        Permissions::named(&self.turn.request.permissions).unwrap_or(self.config.permissions)
+    }
+
+    /// Whether the operator expects some of the agent's work to be held back.
+    pub(super) fn means_to_restrict(&self) -> bool {
+        !self.turn.is_question() && self.rule() != Permissions::Allow
+    }
+
     async fn decide(&mut self, action: &str, prompt: &mut Prompt<'_>) -> Result<bool, Fault> {
         let request = &self.turn.request;
-        match Permissions::named(&request.permissions).unwrap_or(self.config.permissions) {
+        match self.rule() {
             _ if self.turn.is_question() => return Ok(false),
             Permissions::Allow => return Ok(true),
             Permissions::Deny => return Ok(false),

@@ -12,15 +12,8 @@ const HISTORY_BYTES: usize = 32_000;
 pub async fn compose(gateway: &Gateway, attempt: &Attempt<'_>) -> Result<String, Fault> {
     let turn = attempt.turn;
     let history = gateway.history.turns(turn.tip, HISTORY_BYTES).await?;
-    let mut text = turn.request.instructions.trim_end().to_owned();
-    if !text.is_empty() {
-        text += "\n\n";
-    }
-    if let Some(task) =
-        turn.task.filter(|_| history.first().is_some_and(|oldest| oldest.parent.is_some()))
-    {
-        text += &format!("## Task\n{}\n\n", gateway.ledger.text(task).await?.trim_end());
-    }
+    let is_from_start = history.first().is_none_or(|oldest| oldest.parent.is_none());
+    let mut text = gateway.preamble(turn, is_from_start).await?;
     if !history.is_empty() {
         text += "# Your earlier turns\n\n";
         history
