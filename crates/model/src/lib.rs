@@ -25,8 +25,8 @@ use threadle_record::{Message, Usage};
 use draft::Draft;
 pub use error::ModelError;
 use quirk::{Learnt, Quirk, Quirks};
-pub use transport::http_client;
 use transport::{Endpoint, Transport};
+pub use transport::{causes, http_client};
 
 const CHECK_TIME: Duration = Duration::from_secs(10);
 

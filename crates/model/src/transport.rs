@@ -154,8 +154,8 @@ fn client(tls: bool, loopback: bool) -> Result<Client, ModelError> {
     builder.build().map_err(failed)
 }
 
-/// reqwest's own message leaves out the reason.
-fn causes(mut error: reqwest::Error) -> String {
+/// An error with its reasons, which reqwest's own message leaves out, and without its address's query.
+pub fn causes(mut error: reqwest::Error) -> String {
     if let Some(url) = error.url_mut() {
         url.set_query(None);
     }

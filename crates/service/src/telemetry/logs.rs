@@ -37,6 +37,8 @@ pub fn layer(
     level: Level,
 ) -> anyhow::Result<Box<dyn Layer<Registry> + Send + Sync>> {
     let levels = variable("THREADLE_LOG").unwrap_or_else(|| level.to_string());
+    // rmcp logs the errors that it also returns, with a server's whole address and any key in it.
+    let levels = format!("rmcp=off,{levels}");
     let levels: Targets = levels.parse().context("THREADLE_LOG is not a list of levels")?;
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
     Ok(match format {

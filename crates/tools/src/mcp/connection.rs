@@ -16,8 +16,10 @@ use rmcp::service::{
     ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext,
     RunningService,
 };
-use rmcp::transport::StreamableHttpClientTransport;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::streamable_http_client::{
+    StreamableHttpClientTransportConfig, StreamableHttpError,
+};
+use rmcp::transport::{DynamicTransportError, StreamableHttpClientTransport};
 use rmcp::{ClientHandler, RoleClient, ServiceError};
 use threadle_config::{McpServer, McpTransport};
 use threadle_service::process::{self, Group};
@@ -88,7 +90,28 @@ impl From<String> for Failure {
 impl From<ClientInitializeError> for Failure {
     fn from(error: ClientInitializeError) -> Self {
         let is_refusal = matches!(error, ClientInitializeError::JsonRpcError(_));
-        Self { text: error.to_string(), is_refusal }
+        let text = match error {
+            ClientInitializeError::TransportError { error, .. } => cause(error),
+            other => other.to_string(),
+        };
+        Self { text, is_refusal }
+    }
+}
+
+/// Why a message was not sent, without the address's query, which may hold a key.
+fn cause(failure: DynamicTransportError) -> String {
+    match failure.error.downcast::<StreamableHttpError<reqwest::Error>>().map(|error| *error) {
+        Ok(StreamableHttpError::Client(error)) => threadle_model::causes(error),
+        Ok(other) => other.to_string(),
+        Err(other) => other.to_string(),
+    }
+}
+
+fn described(error: ServiceError) -> String {
+    match error {
+        ServiceError::McpError(error) => error.message.into_owned(),
+        ServiceError::TransportSend(error) => cause(error),
+        other => other.to_string(),
     }
 }
 
@@ -120,7 +143,7 @@ impl Connection {
 
     /// Every page of them, in order of name.
     pub async fn tools(&self) -> Result<Vec<Tool>, String> {
-        let listed = async { self.client.list_all_tools().await.map_err(|it| it.to_string()) };
+        let listed = async { self.client.list_all_tools().await.map_err(described) };
         let mut tools = in_time(listed).await?;
         tools.sort_by(|a, b| a.name.cmp(&b.name));
         tools.dedup_by(|a, b| a.name == b.name);
@@ -156,14 +179,14 @@ impl Connection {
         *self.used.lock() = Instant::now();
         match result.map_err(|_| format!("no answer in {}", format_duration(limit)))? {
             Ok(result) => Ok(result),
-            Err(ServiceError::McpError(error)) => Err(error.message.into_owned()),
             Err(error @ (ServiceError::TransportClosed | ServiceError::TransportSend(_))) => {
                 self.broken.store(true, Ordering::Relaxed);
+                let error = described(error);
                 Err(format!(
                     "the connection was lost, so the call may or may not have run: {error}"
                 ))
             }
-            Err(error) => Err(error.to_string()),
+            Err(error) => Err(described(error)),
         }
     }
 }

@@ -174,3 +174,15 @@ async fn a_call_that_the_token_limit_cut_off_is_not_made() {
     let told = results(&rig.model.requests()[1]);
     assert!(told[0] == "whole\n" && told[1].contains("was not made"), "{told:?}");
 }
+
+#[test]
+fn a_key_in_an_mcp_servers_address_is_neither_logged_nor_stored() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || listener.incoming().for_each(drop));
+    let settings = format!("tools = ['web']\n[mcp.web]\nurl = '{url}/mcp?key=made-up'");
+    let home = crate::common::home(&config(&url, &settings));
+    let run = home.run("--json run chore -p task").exits(3);
+    assert!(run.stdout.contains("cannot use the MCP server web"), "{run:?}");
+    assert!(!run.stdout.contains("made-up") && !run.stderr.contains("made-up"), "{run:?}");
+}
