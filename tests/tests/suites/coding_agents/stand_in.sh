@@ -24,7 +24,7 @@ ask() {
 }
 
 prompt() {
-    said="done" format="---\\n\$status: done\\n---\\n"
+    said="done" status="done"
     case $line in
     *DO_crash*) echo "out of memory" >&2 && exit 9 ;;
     *DO_noise*) echo "An update is available!" ;;
@@ -44,9 +44,9 @@ prompt() {
             update '{"sessionUpdate":"tool_call","toolCallId":"2","title":"Post-letter","status":"in_progress"}' && return
         ;;
     esac
-    # After a stumble it forgets the format, and then repairs its reply with the fields alone.
-    [ -e "$HOME/stumbled" ] && said= && once && format=the-work
-    update "{\"sessionUpdate\":\"agent_message_chunk\",\"content\":{\"type\":\"text\",\"text\":\"$format$said\"}}"
+    # After a stumble it gives a wrong status, and then repairs its reply with the fields alone.
+    [ -e "$HOME/stumbled" ] && said= && once && status=wrong said=the-work
+    update "{\"sessionUpdate\":\"agent_message_chunk\",\"content\":{\"type\":\"text\",\"text\":\"---\\n\$status: $status\\n---\\n$said\"}}"
     respond '{"stopReason":"end_turn"}'
 }
 
