@@ -5,6 +5,8 @@ import json
 import time
 import uuid
 from collections.abc import Awaitable, Callable
+from itertools import islice
+from statistics import mode
 from typing import Any, TypeVar
 
 from server import Server
@@ -118,6 +120,10 @@ class Things(dict[str, str]):
 
     def unique(self) -> str:
         return uuid.uuid4().hex
+
+    def ambiguous(self) -> str:
+        """There are only 32 first letters."""
+        return mode(thread.id[0] for thread in islice(self.client.threads(), 33))
 
     def ended(self) -> str:
         return self.client.run(
