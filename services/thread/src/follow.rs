@@ -158,6 +158,9 @@ impl Following {
                         end = self.end(threads).await?;
                     }
                     if self.detail != pb::Detail::Result {
+                        // This sends what is ready before the next step is read. Otherwise that
+                        // step would wait here, uncounted, for a client that has stopped reading.
+                        tokio::task::yield_now().await;
                         yield (self.cursor, match event {
                             Event::StepMade(id) => Kind::Step(wire::step(id, threads.ledger.step(id).await?)),
                             Event::StateChanged(change) => Kind::StateChange(view::state_change(&change)),
