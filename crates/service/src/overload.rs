@@ -14,7 +14,7 @@ use http_body::Body as _;
 use prost::bytes::Bytes;
 use threadle_client::Transport;
 use threadle_client::body::adapt;
-use threadle_proto::Problem;
+use threadle_proto::{MAX_MESSAGE_BYTES, Problem};
 use tonic::body::Body;
 use tonic::{Code, Status};
 use tower::{ServiceExt, service_fn};
@@ -95,9 +95,9 @@ impl Share {
             .hint("send the same request again later, or add replicas"))
     }
 
-    fn grow(&self, amount: usize) {
-        self.amount.fetch_add(amount, Relaxed);
-        self.budget.0.used.fetch_add(amount, Relaxed);
+    fn grow_to(&self, amount: usize) {
+        let before = self.amount.fetch_max(amount, Relaxed);
+        self.budget.0.used.fetch_add(amount.saturating_sub(before), Relaxed);
     }
 }
 
@@ -149,17 +149,27 @@ pub(crate) fn limited(transport: Transport, host: &Host) -> Transport {
     }))
 }
 
+/// The decoder sets a message's whole length aside as soon as it is announced, so it counts then.
 fn count_request(request: Body, call: Arc<Call>) -> Body {
+    let mut arrived = 0;
     adapt(request, move |body, context| {
         let frame = ready!(body.poll_frame(context)?);
         if let Some(data) = frame.as_ref().and_then(|frame| frame.data_ref())
             && !call.is_answered.load(Relaxed)
         {
-            call.bytes.grow(data.len());
+            let announced = if arrived == 0 { announced_bytes(data) } else { 0 };
+            arrived += data.len();
+            call.bytes.grow_to(arrived.max(announced));
             call.bytes.check().map_err(Status::from)?;
         }
         Poll::Ready(frame.map(Ok))
     })
+}
+
+/// A gRPC message opens with a flag and its length.
+fn announced_bytes(start: &[u8]) -> usize {
+    let length = start.first_chunk::<5>().map(|&[_, length @ ..]| u32::from_be_bytes(length));
+    MAX_MESSAGE_BYTES.min(length.unwrap_or(0) as usize)
 }
 
 fn count_answer(response: Body, call: Arc<Call>, unread: Budget) -> Body {
