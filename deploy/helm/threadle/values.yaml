@@ -86,7 +86,8 @@ defaults:
   maxUnavailable: 1
   resources:
     requests: { cpu: 250m, memory: 256Mi }
-    limits: { memory: 2Gi }
+    # Room for the default `[limits]`, so that a pod refuses work before it is killed. Lower both together.
+    limits: { memory: 12Gi }
   env: []
   envFrom: []
   podAnnotations: {}
