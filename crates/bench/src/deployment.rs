@@ -31,17 +31,22 @@ impl Deployment {
     pub async fn together(programs: &Programs, config: &str) -> anyhow::Result<Self> {
         let mut deployment = Self::new(config)?;
         deployment.console = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
-        let mut command = Command::new(programs.binary("threadle"));
+        let mut command = Command::new(programs.threadle());
         command.arg("serve").env("THREADLE_HTTP", &deployment.console);
         deployment.address = deployment.serve(&mut command).await?;
         deployment.gateway = deployment.address.clone();
         Ok(deployment)
     }
 
-    /// The step service, the gateway and the thread service, each from its own binary.
+    /// The step service, the gateway and the thread service, each in its own process, started as
+    /// the image starts them.
     pub async fn apart(programs: &Programs, config: &str) -> anyhow::Result<Self> {
-        let (mut deployment, binary) =
-            (Self::new(config)?, |name| Command::new(programs.binary(name)));
+        let mut deployment = Self::new(config)?;
+        let binary = |name: &str| {
+            let mut command = Command::new(programs.threadle());
+            command.arg0(name);
+            command
+        };
         let step = deployment.serve(&mut binary("threadle-step")).await?;
         let gateway =
             deployment.serve(binary("threadle-gateway").args(["--step-url", &step])).await?;

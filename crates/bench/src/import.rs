@@ -39,8 +39,7 @@ pub async fn long_log(bench: &Bench<'_>) -> anyhow::Result<()> {
 
 /// The seconds that it took, and the most memory that the command had.
 async fn import(bench: &Bench<'_>, deployment: &Deployment) -> anyhow::Result<(f64, f64)> {
-    let (mut command, start) =
-        (deployment.command(bench.programs.binary("threadle")), Instant::now());
+    let (mut command, start) = (deployment.command(bench.programs.threadle()), Instant::now());
     let mut child = command.args(["import", "log.jsonl"]).stdout(Stdio::null()).spawn()?;
     let (id, mut peak) = (child.id().unwrap_or_default(), 0.0);
     loop {

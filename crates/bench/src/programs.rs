@@ -28,14 +28,7 @@ impl Programs {
                     "a debug build says nothing about speed; use --release"
                 );
                 let mut build = Command::new(env!("CARGO"));
-                build.args([
-                    "build",
-                    "--release",
-                    "--workspace",
-                    "--exclude",
-                    "threadle-bench",
-                    "--bins",
-                ]);
+                build.args(["build", "--release", "--package", "threadle"]);
                 ensure!(build.current_dir(asset("")).status()?.success(), "the build failed");
                 env::current_exe()?.parent().context("the benchmark is in no folder")?.to_owned()
             }
@@ -43,8 +36,8 @@ impl Programs {
         Ok(Self { folder, interpreters: RefCell::default() })
     }
 
-    pub fn binary(&self, name: &str) -> PathBuf {
-        self.folder.join(name)
+    pub fn threadle(&self) -> PathBuf {
+        self.folder.join("threadle")
     }
 
     /// The program that runs a worker with the SDK of this language.

@@ -63,7 +63,7 @@ pub async fn listing(bench: &Bench<'_>) -> anyhow::Result<()> {
     let command_ms = async || {
         let mut times = Vec::new();
         for _ in 0..11 {
-            let mut command = deployment.command(bench.programs.binary("threadle"));
+            let mut command = deployment.command(bench.programs.threadle());
             command.arg("status").env_remove("THREADLE_SERVER").stderr(Stdio::piped());
             let (start, output) = (Instant::now(), command.output().await?);
             times.push(start.elapsed().as_secs_f64() * 1e3);
@@ -125,7 +125,7 @@ pub async fn supervisor(bench: &Bench<'_>) -> anyhow::Result<()> {
                 pb::ReadThreadRequest { thread_id, quota: u32::MAX, ..Default::default() };
             transcripts += client.read_thread(request).await?.markdown.len();
         }
-        let mut command = deployment.command(bench.programs.binary("threadle"));
+        let mut command = deployment.command(bench.programs.threadle());
         command.args([
             "supervise",
             "--all",

@@ -34,6 +34,7 @@ struct Exchange<'a> {
     turn: &'a Turn,
     transcript: &'a mut Transcript,
     live: &'a Live,
+    reasoning_bytes: usize,
 }
 
 pub async fn say(
@@ -43,7 +44,7 @@ pub async fn say(
     transcript: &mut Transcript,
     live: &Live,
 ) -> Result<Said, Fault> {
-    let mut exchange = Exchange { gateway, config, turn, transcript, live };
+    let mut exchange = Exchange { gateway, config, turn, transcript, live, reasoning_bytes: 0 };
     exchange.take_up().await?;
     let conversation = Conversation::load(gateway, turn, &exchange.transcript.messages).await?;
     let mut opened = gateway.open_session(turn, config, conversation.bookmark()).await?;
@@ -170,13 +171,17 @@ impl Exchange<'_> {
         if matches!(shown, Shown::Call(_) | Shown::Result { .. }) && self.record(prompt) {
             self.checkpoint().await?;
         }
+        let limit = self.gateway.host.config.limits.text_bytes;
         let activity = match shown {
             Shown::Text(text) => {
-                let limit = self.gateway.host.config.limits.text_bytes;
                 problems::check_size("its reply", self.live.shown_bytes() + text.len(), limit)?;
                 Kind::Text(text)
             }
-            Shown::Reasoning(text) => Kind::Reasoning(text),
+            Shown::Reasoning(text) => {
+                self.reasoning_bytes += text.len();
+                problems::check_size("its reasoning", self.reasoning_bytes, limit)?;
+                Kind::Reasoning(text)
+            }
             Shown::Progress(line) => Kind::Progress(line),
             Shown::Call(call) => {
                 self.live.runs(&call.id);

@@ -24,6 +24,11 @@ fn noise_on_standard_output_is_quoted() {
 }
 
 #[test]
+fn endless_reasoning_is_held_to_the_limit_on_a_reply() {
+    assert_suspends(&home("[limits]\ntext_bytes = '8KiB'"), "-p DO_brood", "its reasoning");
+}
+
+#[test]
 fn an_agent_that_falls_silent_is_taken_to_hang() {
     assert_suspends(
         &home("silence_timeout = '1s'"),

@@ -29,6 +29,7 @@ prompt() {
     *DO_crash*) echo "out of memory" >&2 && exit 9 ;;
     *DO_noise*) echo "An update is available!" ;;
     *DO_hang*) return ;;
+    *DO_brood*) while update '{"sessionUpdate":"agent_thought_chunk","content":{"type":"text","text":"On the other hand."}}'; do :; done ;;
     *DO_ask*) ask first && ask second ;;
     *DO_write*) echo spoilt >spoilt || said=refused ;;
     *DO_limit*)
