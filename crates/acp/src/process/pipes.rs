@@ -39,6 +39,8 @@ impl Pipes {
         let incoming = stream::unfold(
             (BufReader::new(stdout), Arc::clone(&fault)),
             |(mut stdout, fault)| async move {
+                // The library reads all that is ready before it handles any, with no limit.
+                tokio::task::yield_now().await;
                 let line = read(&mut stdout).await.map_err(|cause| fault.set(cause)).ok()??;
                 Some((Ok(line), (stdout, fault)))
             },
