@@ -18,7 +18,7 @@ pub fn read(context: &Context, argument: String) -> anyhow::Result<String> {
     let limit = context.config.limits.text_bytes;
     let mut bytes = Vec::new();
     let read = io::stdin().take(limit as u64 + 1).read_to_end(&mut bytes);
-    check_size("the prompt", read.context("cannot read standard input")?, limit)?;
+    check_size("standard input", read.context("cannot read standard input")?, limit)?;
     let text = String::from_utf8(bytes).map_err(|_| invalid("standard input is not UTF-8 text"))?;
     Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
 }

@@ -165,7 +165,8 @@ fn plain(said: Said, transcript: &mut Transcript) -> pb::TurnReplied {
     pb::TurnReplied { output_json: String::new(), body }
 }
 
-fn marked(text: String, message: &Message) -> String {
+/// Says so at the end of a text whose message was cut off.
+pub fn marked(text: String, message: &Message) -> String {
     if message.interrupted { format!("{text}\n\n[{CUT_OFF}]") } else { text }
 }
 

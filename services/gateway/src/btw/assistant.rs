@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use threadle_config::{Acp, AgentKind, Llm};
-use threadle_model::{Delta, Request};
+use threadle_model::{Completion, Delta, Request, Stop};
 use threadle_proto::{Problem, pb};
 use threadle_record::human::Exchange;
 use threadle_record::{Message, Part, Speaker, Usage};
@@ -19,6 +19,7 @@ use super::{Btw, history};
 use crate::Gateway;
 use crate::adapter::llm::system_prompt;
 use crate::context::shortened;
+use crate::conversation::marked;
 use crate::live::Scene;
 use crate::outcome::Fault;
 use crate::tools::{open_calls, result_message};
@@ -75,7 +76,7 @@ impl Gateway {
                 tokio::time::sleep(DRAFT_INTERVAL).await;
                 let so_far = written.borrow_and_update().clone();
                 let answer = if btw.undecided { verdict::answer_so_far(&so_far) } else { so_far };
-                let answer = first_chars(answer.trim(), config.max_answer_chars);
+                let answer = first_chars(answer.trim(), config.max_answer_chars - 1);
                 if let Some(more) = answer.get(shown..).filter(|more| !more.is_empty()) {
                     let mut drafts = Drafts::default();
                     drafts.push(pb::activity::Kind::Text(more.to_owned()));
@@ -107,8 +108,8 @@ impl Gateway {
             (answer, _) => answer,
         };
         Ok(Exchange {
-            answer: first_chars(answer, config.max_answer_chars).to_owned(),
-            note: first_chars(&note, config.max_answer_chars).to_owned(),
+            answer: within(answer, config.max_answer_chars),
+            note: within(&note, config.max_answer_chars),
             usage,
             ..btw.exchange.clone()
         })
@@ -149,8 +150,11 @@ impl Gateway {
                 reply.send_modify(|reply| reply.push_str(text));
             }
         };
-        let completion = self.complete(&llm, request, &mut write).await?;
-        Ok((completion.message.text(), completion.usage))
+        let Completion { mut message, stop, usage } =
+            self.complete(&llm, request, &mut write).await?;
+        // A verdict has fields to be read from it.
+        message.interrupted = stop == Stop::Length && !btw.undecided;
+        Ok((marked(message.text(), &message), usage))
     }
 }
 
@@ -182,6 +186,14 @@ fn aside(scene: &mut Scene, btw: &Btw) -> String {
     }
     let task = if btw.undecided { DECIDE } else { ANSWER };
     format!("{text}{task}\n\nThe user's text:\n{}", btw.exchange.text)
+}
+
+/// A text that is cut ends with an ellipsis.
+fn within(text: &str, count: usize) -> String {
+    match text.chars().nth(count) {
+        Some(_) => format!("{}…", first_chars(text, count - 1)),
+        None => text.to_owned(),
+    }
 }
 
 fn first_chars(text: &str, count: usize) -> &str {

@@ -17,6 +17,7 @@ use tokio::time::Instant;
 
 use super::{Stored, list};
 use crate::Gateway;
+use crate::conversation::marked;
 use crate::line::{LIVENESS_CHECK, Ticket, displaced};
 use crate::outcome::Transcript;
 use crate::tools::{INTERRUPTED, open_calls, result_message};
@@ -221,11 +222,13 @@ impl Gateway {
         let last = turn.messages.iter().rfind(|message| message.speaker == Speaker::Assistant);
         // An imported turn may be the rest of an earlier one, and have no prompt.
         let prompts = turn.messages.iter().take(1).filter(|it| it.speaker == Speaker::User).count();
+        let is_finished = !reply.interrupted && reply.error.is_empty();
+        let answer = |it: &Message| if is_finished { marked(it.text(), it) } else { it.text() };
         Ok(pb::ChatReply {
             session_id: id.to_string(),
             request_id: reply.request_id,
             turn: reply.turn,
-            answer: last.map(Message::text).unwrap_or_default(),
+            answer: last.map(answer).unwrap_or_default(),
             messages: list::messages(&turn, reply.turn).skip(prompts).collect(),
             usage: Some(wire::usage(turn.usage)),
             interrupted: reply.interrupted,

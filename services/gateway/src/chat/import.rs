@@ -187,6 +187,8 @@ fn add_turns(chat: &mut Chat, commit: &mut Commit, all: &[Message], usage: Usage
             events.push(Event::Prompted(Prompt { request, turn: chat.turns, text, at }));
         }
         let usage = if turns.peek().is_none() { usage } else { Usage::default() };
+        let last = messages.iter().rfind(|message| message.speaker == Speaker::Assistant);
+        let interrupted = last.is_some_and(|message| message.interrupted);
         let turn =
             Turn { parent: chat.tip, agent: chat.agent.clone(), messages, usage, completed_at };
         let object = commit.object(&Object::Turn(turn));
@@ -196,7 +198,13 @@ fn add_turns(chat: &mut Chat, commit: &mut Commit, all: &[Message], usage: Usage
             0,
             &TurnEntry { object, messages: chat.messages },
         );
-        let reply = Reply { request_id: request.id, turn: chat.turns, object, ..Reply::default() };
+        let reply = Reply {
+            request_id: request.id,
+            turn: chat.turns,
+            object,
+            interrupted,
+            error: String::new(),
+        };
         events.push(Event::Replied(reply));
     }
     chat.usage += usage;

@@ -185,10 +185,19 @@ async fn a_shortened_history_keeps_the_task_and_the_answer_keeps_its_limit() {
     });
     let thread = rig.run(CHORE, "gpt").await;
     rig.join(&thread).await;
-    assert_eq!(rig.btw(&thread, "为什么这么慢", Question).await.answer, "为什么");
+    assert_eq!(rig.btw(&thread, "为什么这么慢", Question).await.answer, "为什…");
     let sent = rig.model.requests().pop().unwrap().messages();
     assert!((39..=41).contains(&sent.len()), "{}", sent.len());
     assert!(sent[0].0 == "user" && sent[0].1.contains("The task.") && sent[1].0 == "assistant");
+}
+
+#[tokio::test]
+async fn an_answer_that_the_limit_on_tokens_cut_off_says_so() {
+    let rig = Rig::start("", |_| Answer::text("It is beca").truncated());
+    let marked = "It is beca\n\n[the reply was cut off at the model's limit on tokens]";
+    let session = rig.sessions().create("gpt").await;
+    assert_eq!(rig.sessions().say(&session, "Why?").await.answer, marked);
+    assert_eq!(rig.sessions().btw(&session, "Why?", Question).await.unwrap().answer, marked);
 }
 
 #[tokio::test]
