@@ -126,7 +126,8 @@ impl Models {
     ) -> Result<Completion, ModelError> {
         let patience = llm.stream.then_some(llm.provider.stall_timeout);
         let mut quirks = self.learnt.of(llm);
-        // Each round adds a quirk, of which there are few.
+        let mut may_start_afresh = !quirks.is_empty();
+        // Each round adds a quirk, of which there are few, but for one that starts afresh.
         let (api, wrapped, response) = loop {
             let api = api_for(llm, request, &quirks);
             let endpoint = Endpoint::new(&llm.provider, api)?;
@@ -151,8 +152,18 @@ impl Models {
                 break (api, wrapped, response);
             }
             let error = receive::failure(response, request.json_schema.is_some()).await;
-            if !quirk::asked_for(&error.to_string()).any(|quirk| quirks.insert(quirk)) {
-                return Err(error);
+            let named: Vec<_> = match &error {
+                ModelError::Permanent(refusal) | ModelError::SchemaUnsupported(refusal) => {
+                    quirk::asked_for(refusal).collect()
+                }
+                ModelError::Transient { .. } | ModelError::ContextOverflow(_) => Vec::new(),
+            };
+            if !named.iter().any(|&quirk| quirks.insert(quirk)) {
+                if named.is_empty() || !std::mem::take(&mut may_start_afresh) {
+                    return Err(error);
+                }
+                // Behind a router, this server may refuse what the last one demanded.
+                quirks.clear();
             }
             tracing::debug!(llm.model, ?quirks, "asking again in the form that the server wants");
         };

@@ -59,9 +59,7 @@ impl Learnt {
     pub fn keep(&self, llm: &Llm, mut quirks: Quirks) {
         // That one belongs to a session, and not to the model.
         quirks.remove(&Quirk::DropReasoning);
-        if !quirks.is_empty() {
-            self.0.lock().insert(key(llm), quirks);
-        }
+        self.0.lock().insert(key(llm), quirks);
     }
 }
 

@@ -114,7 +114,7 @@ pub fn by_local_user(host: &Host, services: Transport) -> Transport {
         let (host, services) = (host.clone(), services.clone());
         async move {
             let response = within(call, services.clone().oneshot(request)).await?;
-            if let Some(Call(pending)) = apart.filter(|_| has_succeeded(&response)) {
+            if let Some(Call(pending)) = apart.filter(|_| has_changed(&response)) {
                 host.spawn_work(record_apart(Ledger::new(&host, services), pending.change.clone()));
             }
             Ok(response)
@@ -225,9 +225,14 @@ pub(crate) fn is_outside_ledger(service: &str, method: &str) -> bool {
     }
 }
 
+/// Marks the response to a call that might have changed something, and did not.
+#[derive(Clone)]
+pub struct Unchanged;
+
 /// A response that opens with a status is a failure.
-pub(crate) fn has_succeeded(response: &Response<Body>) -> bool {
+pub(crate) fn has_changed(response: &Response<Body>) -> bool {
     !response.headers().contains_key("grpc-status")
+        && response.extensions().get::<Unchanged>().is_none()
 }
 
 /// Records such a change once it has been made. If that fails, the log has the record.

@@ -25,6 +25,9 @@ use crate::Host;
 /// shut the others out. A call holds about one piece, and the calls are limited.
 const SMALL_ANSWER_BYTES: usize = 64 << 10;
 
+/// A message that is cut off on its way has had one of its attempts. A window bounds what is sent.
+const NEVER_CUT: &str = "/threadle.v1.MessageBus/Subscribe";
+
 /// Calls that accepted work needs, or that make for less work.
 const NEVER_REFUSED: &[&str] = &[
     "/grpc.health.v1.Health/",
@@ -134,6 +137,7 @@ pub(crate) fn limited(transport: Transport, host: &Host) -> Transport {
     let unread = host.unread.clone();
     Transport::new(service_fn(move |request: Request<Body>| {
         let is_exempt = NEVER_REFUSED.iter().any(|start| request.uri().path().starts_with(start));
+        let may_cut = request.uri().path() != NEVER_CUT;
         let admitted = (!is_exempt).then(|| calls.admit().map(|place| (place, bytes.take(0))));
         let (transport, unread) = (transport.clone(), unread.clone());
         async move {
@@ -144,7 +148,7 @@ pub(crate) fn limited(transport: Transport, host: &Host) -> Transport {
             let request = request.map(|body| count_request(body, Arc::clone(&call)));
             let response = transport.oneshot(request).await;
             call.is_answered.store(true, Relaxed);
-            Ok(response?.map(|body| count_answer(body, call, unread)))
+            Ok(response?.map(|body| count_answer(body, call, unread, may_cut)))
         }
     }))
 }
@@ -172,11 +176,11 @@ fn announced_bytes(start: &[u8]) -> usize {
     MAX_MESSAGE_BYTES.min(length.unwrap_or(0) as usize)
 }
 
-fn count_answer(response: Body, call: Arc<Call>, unread: Budget) -> Body {
+fn count_answer(response: Body, call: Arc<Call>, unread: Budget, may_cut: bool) -> Body {
     adapt(response, move |body, context| {
         let mut frame = ready!(body.poll_frame(context)?);
         if let Some(data) = frame.as_mut().and_then(|frame| frame.data_mut()) {
-            if data.len() > SMALL_ANSWER_BYTES {
+            if may_cut && data.len() > SMALL_ANSWER_BYTES {
                 unread.take(0).check().map_err(Status::from)?;
             }
             let (_share, _call) = (unread.take(data.len()), Arc::clone(&call));

@@ -68,16 +68,12 @@ pub fn link(
     let mut following = Following::repeat(stored.thread.id, request, start, options);
     // A run that is taken up again has events already, which only the log holds.
     if !options.detach && stored.state.events == following.cursor + 1 {
-        if follower.detail != pb::Detail::Result {
-            let at = Some(threadle_proto::timestamp(stored.thread.updated_at));
-            let running = pb::StateChange {
-                state: pb::ThreadState::Running.into(),
-                at,
-                ..Default::default()
-            };
-            follower.send(stored.state.events, Ok(Kind::StateChange(running)));
-        }
-        following.direct = Some(receiver);
+        let at = Some(threadle_proto::timestamp(stored.thread.updated_at));
+        let running =
+            pb::StateChange { state: pb::ThreadState::Running.into(), at, ..Default::default() };
+        let has_missed_nothing = follower.detail == pb::Detail::Result
+            || follower.send(stored.state.events, Ok(Kind::StateChange(running)));
+        following.direct = has_missed_nothing.then_some(receiver);
     }
     (follower, following)
 }

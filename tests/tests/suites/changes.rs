@@ -175,3 +175,15 @@ async fn a_step_leads_to_the_token_of_the_worker_that_served_it() {
     let closed = ["second ConnectWorker", "second DisconnectWorker"];
     eventually("the record", async || (changes(&home, &steps[1]) == closed).then_some(())).await;
 }
+
+#[test]
+fn checking_a_backup_is_no_change_and_restoring_it_is_one() {
+    let (source, home) = (home(""), home(""));
+    let file = source.path("backup").display().to_string();
+    source.json(&format!("store backup {file}"));
+    let restores = || home.run("changes").exits(0).stdout.matches("RestoreStore").count();
+    home.json(&format!("store restore --check {file}"));
+    assert_eq!(restores(), 0);
+    home.json(&format!("store restore {file}"));
+    assert_eq!(restores(), 1);
+}

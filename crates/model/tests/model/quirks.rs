@@ -105,3 +105,21 @@ async fn a_quirk_that_does_not_help_is_tried_once_and_forgotten() {
     let plain = server.requests().into_iter().map(|seen| seen.body["stream_options"].is_object());
     assert_eq!(plain.collect::<Vec<_>>(), [true, false, true, false]);
 }
+
+#[tokio::test]
+async fn a_busy_server_teaches_nothing_and_a_lesson_that_is_refused_is_forgotten() {
+    let server = ScriptedModel::start(|seen| match seen.number {
+        0 => Answer::error(429, "Lower max_completion_tokens, or wait."),
+        1 => Answer::error(400, "Use max_completion_tokens."),
+        3 => Answer::error(400, "Unknown field max_completion_tokens."),
+        _ => Answer::text("ok"),
+    });
+    let (models, llm) = (Models::new(), llm_with(&server.url(), "openai", "", "max_tokens = 9"));
+    let mut outcomes = Vec::new();
+    for _ in 0..4 {
+        outcomes.push(models.complete(&llm, EMPTY, &mut |_| {}).await.is_ok());
+    }
+    assert_eq!(outcomes, [false, true, true, true]);
+    let plain: Vec<_> = server.requests().iter().map(|it| it.body["max_tokens"] == 9).collect();
+    assert_eq!(plain, [true, true, false, false, true, true]);
+}

@@ -61,7 +61,7 @@ impl Guard {
             None => inner.oneshot(request).await?,
             Some(pass) => Box::pin(while_valid(&pass, request, inner)).await?,
         };
-        if let Some(change) = change.filter(|_| changes::has_succeeded(&response)) {
+        if let Some(change) = change.filter(|_| changes::has_changed(&response)) {
             self.host.spawn_work(changes::record_apart(self.ledger()?.clone(), change));
         }
         Ok(response)

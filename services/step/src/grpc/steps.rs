@@ -157,7 +157,11 @@ impl pb::step_service_server::StepService for Steps {
             StoreError::Unreachable(format!("the backup stopped coming: {}", status.message()))
         });
         let file = stream::iter([Ok(first.data)]).chain(rest).boxed();
-        Ok(Response::new(restore(&*self.0.0, file, mode).await?))
+        let mut response = Response::new(restore(&*self.0.0, file, mode).await?);
+        if first.check_only {
+            response.extensions_mut().insert(threadle_service::changes::Unchanged);
+        }
+        Ok(response)
     }
 }
 
