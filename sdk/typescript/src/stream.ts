@@ -18,6 +18,8 @@ const GOODBYE_MS = 5000;
 const SILENT_INTERVALS = 3;
 // Many large replies together would pass the limit on one message.
 const BATCH_CHARACTERS = 2 ** 20;
+// Handlers that never wait get this long before their replies go out, and the server works on.
+const SLICE_MS = 0.1;
 
 export class WorkStream {
   /** Resolves to nothing once drained, and to the cause if the stream ends in any other way. */
@@ -30,6 +32,7 @@ export class WorkStream {
   readonly #assignments = new Map<number, Assignment>();
   #resolve!: (cause?: ThreadleError) => void;
   #state: "serving" | "draining" | "leaving" | "ended" = "serving";
+  readonly #inbox: pb.GatewayFrame[] = [];
   #outbox: pb.WorkerFrame[] = [];
   #outboxCharacters = 0;
   #silentIntervals = 0;
@@ -43,7 +46,9 @@ export class WorkStream {
     this.#timer = setTimeout(() => this.#end(lost("the server sent no welcome")), WELCOME_MS);
     this.#call.on("data", ({ frames }: pb.WorkResponse) => {
       this.#silentIntervals = 0;
-      for (const frame of frames) this.#receive(frame);
+      const isReading = this.#inbox.length > 0;
+      for (const frame of frames) this.#inbox.push(frame);
+      if (!isReading) this.#read();
     });
     // Every error is followed by a status that says the same.
     this.#call.on("error", () => {});
@@ -61,6 +66,18 @@ export class WorkStream {
     this.#state = "draining";
     this.#send(0, { $case: "drain", value: {} });
   }
+
+  readonly #read = (): void => {
+    const until = performance.now() + SLICE_MS;
+    let count = 0;
+    for (const frame of this.#inbox) {
+      this.#receive(frame);
+      count++;
+      if (performance.now() > until) break;
+    }
+    this.#inbox.splice(0, count);
+    if (this.#inbox.length > 0) setImmediate(this.#read);
+  };
 
   #receive({ assignmentId, kind }: pb.GatewayFrame): void {
     // A turn that crosses our goodbye goes to another worker when the stream ends.
@@ -113,7 +130,7 @@ export class WorkStream {
     this.#outboxCharacters = 0;
     if (this.#isClosed() || frames.length === 0) return;
     this.#call.write({ frames });
-    if (this.#state === "draining" && this.#assignments.size === 0) {
+    if (this.#state === "draining" && this.#assignments.size + this.#inbox.length === 0) {
       // The server ends its side once it has read our last reply, which hanging up could lose.
       this.#state = "leaving";
       this.#call.end();
