@@ -3,6 +3,8 @@
 //! The validator recurses once for each reference, and lists its errors once for each way to reach
 //! them. Unchecked, a small schema could overflow the stack or fill the memory of a shared service.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 use crate::shape::referent;
@@ -28,14 +30,16 @@ pub(crate) struct Extent {
 impl Extent {
     pub fn of(schema: &Value) -> Result<Self, SchemaError> {
         let mut extent = Self::default();
-        let measured = extent.add(schema, &mut vec![schema], false);
+        let mut document = Document { root: schema, anchors: HashMap::new(), has_inner_id: false };
+        document.survey(schema);
+        let measured = extent.add(&document, &mut vec![schema], false);
         measured.map(|()| extent).map_err(|message| SchemaError::new("", message))
     }
 
     /// Adds the last value of `path`, which begins at the root.
     fn add<'a>(
         &mut self,
-        root: &'a Value,
+        document: &Document<'a>,
         path: &mut Vec<&'a Value>,
         is_referred: bool,
     ) -> Result<(), String> {
@@ -49,8 +53,8 @@ impl Extent {
                  more than {MAX_REFERRED} values"
             ));
         }
-        let is_root = path.len() == 1;
-        let target = target(root, value, is_root)?;
+        let (root, is_root) = (document.root, path.len() == 1);
+        let target = document.target(value)?;
         let is_recursive = |target: &&Value| path.iter().any(|outer| std::ptr::eq(*outer, *target));
         self.recursions += usize::from(target.as_ref().is_some_and(is_recursive));
         let target = target.filter(|target| !is_recursive(target));
@@ -61,7 +65,7 @@ impl Extent {
         let own = children(value).filter(|inner| !is_definitions(inner));
         for (inner, is_referred) in own.map(|it| (it, is_referred)).chain(target.zip(Some(true))) {
             path.push(inner);
-            self.add(root, path, is_referred)?;
+            self.add(document, path, is_referred)?;
             path.pop();
         }
         Ok(())
@@ -80,21 +84,40 @@ impl Extent {
     }
 }
 
-/// What `schema` refers to. Only pointers from the root can be followed here, so no other will do.
-fn target<'a>(root: &'a Value, schema: &Value, is_root: bool) -> Result<Option<&'a Value>, String> {
-    let target = referent(root, schema);
-    let keys = ["$ref", "$dynamicRef", "$recursiveRef"].into_iter().skip(target.iter().count());
-    if let Some(reference) = keys.filter_map(|key| schema[key].as_str()).next() {
-        let reference = excerpt(reference, 100);
-        return Err(format!(
-            "cannot follow `{reference}`; use `$ref` with a pointer to a part of this schema, \
-             such as `#/$defs/NAME`"
-        ));
+/// What references can lead to.
+struct Document<'a> {
+    root: &'a Value,
+    /// `None` for a name that is used twice.
+    anchors: HashMap<&'a str, Option<&'a Value>>,
+    /// Such an id changes what the references under it mean.
+    has_inner_id: bool,
+}
+
+impl<'a> Document<'a> {
+    fn survey(&mut self, value: &'a Value) {
+        if let Some(name) = value["$anchor"].as_str() {
+            self.anchors.entry(name).and_modify(|first| *first = None).or_insert(Some(value));
+        }
+        for inner in children(value) {
+            self.has_inner_id |= inner["$id"].is_string();
+            self.survey(inner);
+        }
     }
-    if !is_root && schema["$id"].is_string() {
-        return Err("only the top of a schema may have an `$id`".into());
+
+    /// What `schema` refers to. A reference that cannot be followed here cannot be measured.
+    fn target(&self, schema: &Value) -> Result<Option<&'a Value>, String> {
+        let anchored = || *self.anchors.get(schema["$ref"].as_str()?.strip_prefix('#')?)?;
+        let target = referent(self.root, schema).or_else(anchored).filter(|_| !self.has_inner_id);
+        let keys = ["$ref", "$dynamicRef", "$recursiveRef"].into_iter().skip(target.iter().count());
+        match keys.filter_map(|key| schema[key].as_str()).next() {
+            None => Ok(target),
+            Some(reference) => Err(format!(
+                "cannot follow `{}`; use `$ref` with a pointer to a part of this schema, \
+                 such as `#/$defs/NAME`, and an `$id` only at its top",
+                excerpt(reference, 100)
+            )),
+        }
     }
-    Ok(target)
 }
 
 fn children(value: &Value) -> impl Iterator<Item = &Value> {

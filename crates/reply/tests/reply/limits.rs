@@ -48,7 +48,7 @@ fn a_deep_value_under_a_recursive_schema_is_refused_within_bounds() {
 #[test]
 fn a_reference_that_cannot_be_measured_is_refused() {
     for x in [
-        json!({ "$anchor": "a", "items": { "$ref": "#a" } }),
+        json!({ "$anchor": "a", "items": { "$anchor": "a", "$ref": "#a" } }),
         json!({ "$dynamicAnchor": "a", "items": { "$dynamicRef": "#a" } }),
         json!({ "$id": "inner.json", "items": { "$ref": "#" } }),
     ] {
@@ -66,4 +66,20 @@ fn what_is_made_from_a_wide_recursive_schema_stays_small() {
     assert!(schema.instructions().len() < 2 << 20);
     assert!(schema.for_provider().to_string().len() < 8 << 20);
     assert!(schema.sample("done", "text").is_ok());
+}
+
+#[test]
+fn an_anchor_is_followed_and_an_inner_id_is_harmless_without_references() {
+    for field in [
+        json!({ "$anchor": "a", "type": "array", "items": { "$ref": "#a" } }),
+        json!({ "$id": "inner.json", "type": "array", "items": { "type": "array" } }),
+    ] {
+        let schema =
+            Schema::new(json!({ "properties": { "$status": { "const": "done" }, "x": field } }));
+        let check = |x| {
+            let output = json!({ "$status": "done", "x": x }).as_object().unwrap().clone();
+            schema.as_ref().unwrap().check(output).is_ok()
+        };
+        assert_eq!([check(json!([[]])), check(json!([{}]))], [true, false]);
+    }
 }
